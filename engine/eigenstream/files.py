@@ -1,0 +1,40 @@
+"""Files and folders that appear whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from eigenstream.errors import Invalid, NotPossible, quote
+
+
+@contextmanager
+def whole_or_absent(target: Path, *, replace: bool = False) -> Iterator[Path]:
+    """Yield a hidden path to write; on success, sync it and rename it to `target`."""
+    if not target.parent.is_dir():
+        raise Invalid("no_such_folder", f"the folder {quote(target.parent)} does not exist")
+    _refuse_existing(target, replace)
+    with tempfile.TemporaryDirectory(prefix=".eigenstream-", dir=target.parent) as scratch:
+        draft = Path(scratch, "draft")
+        yield draft
+        for path in (*draft.rglob("*"), draft):
+            _sync(path)
+        _refuse_existing(target, replace)
+        if target.is_dir():  # a rename cannot replace a folder
+            target.rename(Path(scratch, "previous"))
+        draft.replace(target)
+        _sync(target.parent)
+
+
+def _refuse_existing(target: Path, replace: bool) -> None:
+    if not replace and os.path.lexists(target):
+        raise NotPossible("target_exists", f"{quote(target)} exists; remove it or choose another")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

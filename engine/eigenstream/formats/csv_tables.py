@@ -1,0 +1,160 @@
+"""CSV and its kin. Arrow parses it, with a known dialect and forced types."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from eigenstream.columns import numbered
+from eigenstream.errors import Unreadable
+from eigenstream.formats.csv_layout import NUMBER, Layout, find_layout, lines
+from eigenstream.formats.hints import Hints
+from eigenstream.formats.json_tables import number_lists
+from eigenstream.tables import MISSING_TEXT, Cells, Sheet, Table, ragged
+
+_EMPTY_ROW = re.compile(r"\n[ \t,;|]+(?=[\r\n]|\Z)")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def read(data: bytes, hints: Hints) -> Table:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        message = f"byte {error.start} is not UTF-8; save the CSV in the UTF-8 encoding"
+        raise Unreadable("unreadable_csv", message) from None
+    layout = find_layout(text, hints)
+    body = text[layout.start :]
+    if not body:
+        return Table(np.empty((0, layout.width)), layout.names)
+    parse = _parser(body, layout)
+    as_text = cache(lambda: parse(frozenset()))
+    fields = parse(layout.numeric) or as_text()
+    if fields is None:
+        raise _explain(body, layout)
+
+    values = np.empty((layout.width, len(fields[0])))
+    has_words = [_convert(field, layout, out) for field, out in zip(fields, values, strict=True)]
+    kept = range(layout.width - _trailing_blanks(layout, values, as_text))
+
+    def read_cells(indices: Sequence[int]) -> list[Cells]:
+        source = fields if layout.numeric.isdisjoint(indices) else as_text() or []
+        return [[cell.strip() for cell in source[index].to_pylist()] for index in indices]
+
+    names = layout.names and layout.names[: len(kept)]
+    non_numeric = frozenset(index for index in kept if has_words[index])
+    return Table(values[: len(kept)].T, names, non_numeric, read_cells)
+
+
+def _parser(body: str, layout: Layout) -> Callable[[frozenset[int]], list[Any] | None]:
+    """Gives the fields, the `numeric` ones as float64 and the rest as text; None on failure."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    if body.count('"') % 2:  # Arrow would take the rest of the file for one cell
+        deque(lines(body, layout.separator, strict=True), maxlen=0)
+    separator = layout.separator
+    if separator == " ":
+        body, separator = _csv_text(line.cells for line in lines(body, " ")), ","
+    data = _EMPTY_ROW.sub("", body if "\n" in body else body.replace("\r", "\n")).encode()
+    names = numbered("f", layout.width)
+
+    def parse(numeric: frozenset[int]) -> list[Any] | None:
+        types = {name: pa.float64() if i in numeric else pa.string() for i, name in enumerate(names)}
+        try:
+            table = arrow_csv.read_csv(
+                pa.py_buffer(data),
+                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+                arrow_csv.ParseOptions(
+                    delimiter=separator,
+                    newlines_in_values=b'"' in data,
+                    invalid_row_handler=lambda row: "skip" if _is_comment(row.text) else "error",
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=types, null_values=["", "NA"], decimal_point=layout.decimal
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        return list(table.columns)
+
+    return parse
+
+
+def _is_comment(line: str) -> bool:
+    """Asked only of lines of the wrong width. "#1,2" may be a ragged row with a label."""
+    return line.startswith(("# ", "##")) or re.fullmatch(r"#[^,;|\t]*", line) is not None
+
+
+def _convert(field: Any, layout: Layout, out: np.ndarray) -> bool:
+    """Fill `out` with a field's numbers. Say whether any cell is neither a number nor missing."""
+    import pyarrow as pa
+
+    has_words = False
+    if field.type == pa.string():
+        import pyarrow.compute as pc
+
+        cells = pc.utf8_trim_whitespace(field)
+        pattern = NUMBER.replace(r"\.", re.escape(layout.decimal))
+        numbers = pc.match_substring_regex(cells, f"^{pattern}$")
+        gaps = pc.match_substring_regex(cells, f"(?i)^({'|'.join(sorted(MISSING_TEXT))})$")
+        has_words = not pc.all(pc.or_(numbers, gaps)).as_py()
+        cells = pc.replace_substring(cells, layout.decimal, ".")
+        field = pc.cast(pc.if_else(numbers, cells, None), pa.float64())
+    out[:] = field.to_numpy()
+    return has_words
+
+
+def _trailing_blanks(layout: Layout, values: np.ndarray, as_text: Callable[[], Any]) -> int:
+    """How many last fields have no name and no cell: the lines end in separators."""
+    for count, index in enumerate(range(layout.width - 1, 0, -1)):
+        if layout.names is None or layout.names[index] or not np.isnan(values[index]).all():
+            return count
+        if any(cell.strip() for cell in as_text()[index].to_pylist()):
+            return count
+    return layout.width - 1
+
+
+def _explain(body: str, layout: Layout) -> Exception:
+    rows = (
+        line.cells
+        for line in lines(body, layout.separator)
+        if len(line.cells) == layout.width or not _is_comment(layout.separator.join(line.cells))
+    )
+    for number, cells in enumerate(rows, 1):
+        if len(cells) != layout.width:
+            return ragged(number, len(cells), layout.width)
+    return Unreadable("unreadable_csv", "a line is longer than 16 MB, or holds only separators")
+
+
+def write(sheet: Sheet, *, header: bool = True) -> bytes:
+    """Labels first, then the numbers with every digit."""
+    names = _csv_text([map(_inert, (*sheet.labels, *sheet.columns))]) if header else ""
+    blocks = (block[1:-1].replace(b"],[", b"\n") + b"\n" for block in number_lists(sheet.values))
+    if not sheet.labels:
+        return names.encode() + b"".join(blocks)
+    numbers: Iterator[str] = (line for block in blocks for line in block.decode().splitlines())
+    labels = zip(*sheet.labels.values(), strict=True)
+    rows = (
+        f"{','.join(_quoted(_inert(cell)) for cell in cells)},{line}\n"
+        for cells, line in zip(labels, numbers, strict=True)
+    )
+    return (names + "".join(rows)).encode()
+
+
+def _csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    return "".join(",".join(map(_quoted, row)) + "\n" for row in rows)
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+
+
+def _inert(cell: Any) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = "" if cell is None else str(cell)
+    runs = text.lstrip(" ").startswith(_FORMULA_STARTS) and not re.fullmatch(NUMBER, text)
+    return f"'{text}" if runs else text

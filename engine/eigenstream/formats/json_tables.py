@@ -1,0 +1,130 @@
+"""JSON: rows, records, or {"columns", "rows"}."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import orjson
+import simdjson
+
+from eigenstream.columns import check_distinct
+from eigenstream.errors import EigenstreamError, Invalid, Unreadable
+from eigenstream.formats.hints import Hints
+from eigenstream.frames import table_from_rows
+from eigenstream.options import Names
+from eigenstream.tables import Sheet, Table, check_width
+
+_SLICE_NUMBERS = 2**16
+# Python writes NaN and Infinity, which JSON lacks. Strings are matched so as to pass over them,
+# and "]" so that the callback lets other threads run once a row.
+_NON_FINITE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN|-?Infinity|\]')
+_STAND_INS = {b"NaN": b"null", b"Infinity": b"1e308", b"-Infinity": b"-1e308"}
+_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_decode = msgspec.json.Decoder().decode
+
+
+def read(data: bytes, hints: Hints) -> Table:
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if (table := _read_plain_numbers(data, hints)) is not None:
+        return table
+    if b"NaN" in data or b"Infinity" in data:
+        data = _NON_FINITE.sub(lambda token: _STAND_INS.get(token[0], token[0]), data)
+    try:
+        rows, names = _split_rows(data.strip())
+        return table_from_rows(lambda: _decoded(rows), names, hints.max_columns)
+    except EigenstreamError:
+        raise
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Unreadable("unreadable_json", f"this is not valid JSON: {error}") from None
+    except RecursionError:
+        raise Unreadable("unreadable_json", "the JSON is nested too deeply") from None
+
+
+def _read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
+    """A matrix of numbers, with no Python object per number. None for anything else."""
+    names = None
+    try:
+        rows: Any = simdjson.Parser().parse(data)
+        if isinstance(rows, simdjson.Object):
+            if sorted(rows.keys()) == ["columns", "rows"]:
+                check_width(len(rows["columns"]), hints.max_columns)
+                names = msgspec.json.decode(rows["columns"].mini, type=Names)
+            elif list(rows.keys()) != ["rows"]:
+                return None
+            rows = rows["rows"]
+        if not isinstance(rows, simdjson.Array):
+            return None
+        nested = isinstance(rows[0], simdjson.Array)
+        width = len(rows[0] if nested else rows)  # type: ignore[arg-type]
+        if not nested and isinstance(rows[0], simdjson.Object):
+            return None
+        check_width(width, hints.max_columns)
+        values = np.frombuffer(rows.as_buffer(of_type="d")).reshape(-1, width)
+        # as_buffer flattens ragged and nested rows, so check each length and count the brackets.
+        if nested and any(len(row) != width for row in rows):  # type: ignore[arg-type]
+            return None
+    except EigenstreamError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, msgspec.DecodeError):
+        return None
+    lists = 1 + (len(values) if nested else 0) + (names is not None)
+    if _count_brackets(data) != lists or (names is not None and len(names) != width):
+        return None
+    return Table(values, names)
+
+
+def _count_brackets(data: bytes) -> int:
+    if len(data) < 2**13:
+        return data.count(b"[")
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("[")))  # five times as fast
+
+
+def _split_rows(data: bytes) -> tuple[list[Any], Names | None]:
+    """Each row's bytes. Decoding them one by one bounds memory and lets other threads run."""
+    names = None
+    if data.startswith(b"{"):
+        members = _split_object(data)
+        if not bytes(members.get("rows", b"")).startswith(b"["):
+            return [data], None
+        if not members.keys() <= {"columns", "rows"}:
+            advice = 'beside "rows" there may be only "columns"; options go in the query'
+            raise Invalid("unexpected_key", advice)
+        try:
+            names = msgspec.json.decode(members.get("columns", b"null"), type=Names | None)
+        except msgspec.ValidationError:
+            raise Invalid("unexpected_key", '"columns" must be a list of names') from None
+        data = bytes(members["rows"])
+    rows = _split_list(data)
+    return (rows if not rows or bytes(rows[0])[0] in b"[{" else [data]), names
+
+
+def _decoded(rows: list[Any]) -> Iterator[Any]:
+    for number, raw in enumerate(rows, 1):
+        try:
+            row = _decode(raw)
+        except msgspec.ValidationError:
+            raise Invalid("value_out_of_range", "a number is beyond ±1e100", number) from None
+        if isinstance(row, dict) and (text := bytes(raw)).count(b'":') > len(row):
+            # A repeated key would silently replace its first value.
+            check_distinct(tuple(key for key, _ in json.loads(text, object_pairs_hook=list)))
+        yield row
+
+
+def number_lists(values: np.ndarray) -> Iterator[bytes]:
+    """`[1,2],[3,4]` with every digit, in slices so that other threads can run between them."""
+    step = max(1, _SLICE_NUMBERS // values.shape[1])
+    for start in range(0, len(values), step):
+        block = np.ascontiguousarray(values[start : start + step])
+        yield orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+
+
+def write(sheet: Sheet, members: Mapping[str, Any], key: str) -> bytes:
+    """An object of `members`, then the numbers under `key`, then any labels."""
+    numbers = b",".join(number_lists(sheet.values))
+    labels = b',"labels":' + msgspec.json.encode(sheet.labels) if sheet.labels else b""
+    return b'%b,"%b":[%b]%b}' % (orjson.dumps(members)[:-1], key.encode(), numbers, labels)

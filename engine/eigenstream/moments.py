@@ -1,0 +1,208 @@
+"""Moments: all that PCA needs to know about any number of rows."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from eigenstream.archive import Record, write_record
+from eigenstream.columns import Schema, positions
+from eigenstream.errors import Invalid, NotPossible, listing
+from eigenstream.options import Names
+
+_SCALARS = ("rows", "dropped", "weight", "squared_weight", "pair_weight")
+_ARRAYS = ("mean", "mean_remainder", "cross_products")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Moments:
+    """The weight, mean and centred cross-products of some rows, in float64. Merge them with `+`.
+
+    >>> import eigenstream as es
+    >>> (es.accumulate([[0], [0]]) + es.accumulate([[3]])).covariance()
+    array([[3.]])
+    """
+
+    schema: Schema
+    #: Σf, for repeat counts f.
+    rows: int
+    #: W = Σfa, for importance weights a.
+    weight: float
+    #: W₂ = Σfa².
+    squared_weight: float
+    #: W² − W₂, carried by itself because that difference cancels when one weight dominates.
+    pair_weight: float
+    #: (d,) The mean, rounded.
+    mean: np.ndarray
+    #: (d,) What the rounding left out. It keeps differences accurate under a large offset.
+    mean_remainder: np.ndarray
+    #: (d, d) Σfa(x − mean)(x − mean)ᵀ.
+    cross_products: np.ndarray
+    #: Rows left out: those of zero weight or count, and those of skipped Zarr chunks.
+    dropped: int = 0
+
+    def __post_init__(self) -> None:
+        for name in _ARRAYS:
+            getattr(self, name).flags.writeable = False
+
+    @classmethod
+    def empty(cls, schema: Schema) -> "Moments":
+        width = len(schema.columns)
+        zeros = np.zeros(width)
+        return cls(schema, 0, 0.0, 0.0, 0.0, zeros, zeros, np.broadcast_to(0.0, (width, width)))
+
+    @property
+    def columns(self) -> Names:
+        return self.schema.columns
+
+    @property
+    def divisor(self) -> float:
+        """W − W₂/W, which is rows − 1 for plain rows."""
+        if self.rows < 2:
+            message = f"a variance needs at least 2 rows, and there are {self.rows}; add rows"
+            raise NotPossible("too_few_rows", message)
+        return self.pair_weight / self.weight
+
+    def covariance(self) -> np.ndarray:
+        """(d, d), as `numpy.cov` defines it."""
+        return self.cross_products / self.divisor
+
+    def std(self) -> np.ndarray:
+        """(d,) Each column's standard deviation."""
+        deviations: np.ndarray = np.sqrt(self.cross_products.diagonal() / self.divisor)
+        return deviations
+
+    def correlation(self) -> np.ndarray:
+        """(d, d). A constant column's entries are all zero."""
+        matrix = self.covariance()
+        standardize_in_place(matrix)
+        return matrix
+
+    def select(self, columns: Sequence[str]) -> "Moments":
+        """The Moments of some of the columns, in the order given."""
+        if tuple(columns) == self.columns:
+            return self
+        chosen = list(positions(tuple(columns), self.columns))
+        return replace(
+            self,
+            schema=replace(self.schema, columns=tuple(self.columns[index] for index in chosen)),
+            mean=self.mean[chosen],
+            mean_remainder=self.mean_remainder[chosen],
+            cross_products=self.cross_products[np.ix_(chosen, chosen)],
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a Zarr group, zipped if `path` ends in .zip."""
+        write_record(self.to_record(), self.columns, path)
+
+    def to_record(self) -> Record:
+        attributes = {name: getattr(self, name) for name in _SCALARS}
+        attributes["schema"] = self.schema.to_json()
+        return Record("moments", attributes, {name: getattr(self, name) for name in _ARRAYS})
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Moments":
+        schema = Schema.from_json(record.attributes["schema"])
+        return cls(**record.attributes | record.arrays | {"schema": schema})
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return merge(self, other) if isinstance(other, Moments) else NotImplemented
+
+    def __radd__(self, other: Literal[0]) -> "Moments":
+        return self if other == 0 else NotImplemented  # lets sum() start
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(self, name).nbytes for name in _ARRAYS)
+
+    def __repr__(self) -> str:
+        return f"<Moments of {self.rows:,} rows × {len(self.columns):,} columns>"
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows whose own centred cross-products are kept elsewhere. Its mean is `origin + offset`."""
+
+    rows: int
+    weight: float
+    squared_weight: float
+    pair_weight: float
+    origin: np.ndarray
+    offset: np.ndarray
+
+
+def merge(*parts: Moments) -> Moments:
+    """The Moments of all the rows. Columns are matched by name, in the first part's order."""
+    dropped = sum(part.dropped for part in parts)
+    first, *others = [part for part in parts if part.rows] or [max(parts, key=_width)]
+    if not others:
+        return replace(first, dropped=dropped)
+    for part in others:
+        if part.columns != first.columns and set(part.columns) != set(first.columns):
+            difference = sorted(set(part.columns).symmetric_difference(first.columns))
+            raise Invalid("columns_differ", f"only one side of the merge has {listing(difference)}")
+    aligned = [first, *(part.select(first.columns) for part in others)]
+    within = first.cross_products + aligned[1].cross_products
+    for part in aligned[2:]:
+        within += part.cross_products
+    groups = [
+        Group(m.rows, m.weight, m.squared_weight, m.pair_weight, m.mean, m.mean_remainder)
+        for m in aligned
+    ]
+    return pool(first.schema, groups, within, dropped)
+
+
+def pool(schema: Schema, groups: Sequence[Group], within: np.ndarray, dropped: int = 0) -> Moments:
+    """Chan's update, for any number of groups: total scatter is within plus between.
+
+    `within` is the sum of the groups' centred cross-products, and becomes the result's.
+    """
+    heaviest = max(groups, key=lambda group: group.weight)
+    weights = np.array([group.weight for group in groups])
+    offset = heaviest.offset
+    if len(groups) > 1:
+        # Origins that share a large offset subtract exactly.
+        deviations = np.array([group.origin for group in groups]) - heaviest.origin
+        deviations += np.array([group.offset for group in groups]) - heaviest.offset
+        shift = weights @ deviations / weights.sum()
+        deviations -= shift
+        deviations *= np.sqrt(weights)[:, np.newaxis]
+        within += np.dot(deviations.T, deviations)
+        offset = offset + shift
+    return Moments(
+        schema,
+        sum(group.rows for group in groups),
+        float(weights.sum()),
+        sum(group.squared_weight for group in groups),
+        sum(group.pair_weight for group in groups) + pair_products(weights),
+        *_two_sum(heaviest.origin, offset),
+        within,
+        dropped,
+    )
+
+
+def pair_products(weights: np.ndarray) -> float:
+    """Σ wᵢwⱼ over i ≠ j, as a sum of positive terms."""
+    return 2 * float(weights[1:] @ np.cumsum(weights[:-1]))
+
+
+def standardize_in_place(matrix: np.ndarray) -> np.ndarray:
+    """Scale a matrix to a unit diagonal and return the scales. A zero scale becomes 1."""
+    scale: np.ndarray = np.sqrt(matrix.diagonal())
+    varying = scale > 0
+    scale[~varying] = 1
+    matrix /= np.outer(scale, scale)
+    np.fill_diagonal(matrix, varying)
+    return scale
+
+
+def _width(moments: Moments) -> int:
+    return len(moments.columns)
+
+
+def _two_sum(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """a + b rounded, and its exact rounding error (Knuth)."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)

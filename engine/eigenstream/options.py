@@ -1,0 +1,143 @@
+"""Every option, declared once for the library, HTTP and the command line."""
+
+import csv
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from eigenstream.errors import Invalid, listing, quote
+
+Names = tuple[str, ...]
+Count = Annotated[int, Meta(ge=1, le=2**31)]
+
+_Columns = Annotated[Names | None, Meta(description="The columns to use. The rest are labels.")]
+_Exclude = Annotated[Names, Meta(description="Columns to leave out.")]
+Header = Annotated[
+    bool | None, Meta(description="Whether a CSV starts with names, where that is in doubt.")
+]
+Variable = Annotated[str | None, Meta(description="Which array of a Zarr group to read.")]
+AbsentChunks = Annotated[
+    Literal["error", "fill", "skip"],
+    Meta(description="A Zarr chunk that was never written: refuse, read the fill value, or skip."),
+]
+Dtype = Annotated[Literal["float64", "float32"], Meta(description="The type of the output.")]
+
+
+class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """No options."""
+
+
+class ReadOptions(Options, frozen=True):
+    """How to read rows."""
+
+    columns: _Columns = None
+    exclude: _Exclude = ()
+    header: Header = None
+    weights: Annotated[str | None, Meta(description="The column of importance weights.")] = None
+    counts: Annotated[str | None, Meta(description="The column of repeat counts.")] = None
+
+
+class SourceOptions(ReadOptions, frozen=True):
+    """How to read rows from a source."""
+
+    variable: Variable = None
+    absent_chunks: AbsentChunks = "error"
+
+
+class FitOptions(Options, frozen=True):
+    """How to decompose."""
+
+    n_components: Annotated[
+        Count | None, Meta(description="How many components to keep. Default: all, to the rank.")
+    ] = None
+    variance: Annotated[
+        Annotated[float, Meta(gt=0, le=1)] | None,
+        Meta(description="Keep the fewest components that reach this share of variance (0 to 1)."),
+    ] = None
+    standardize: Annotated[bool, Meta(description="Use the correlation matrix.")] = False
+    center: Annotated[bool, Meta(description="Subtract the mean.")] = True
+    whiten: Annotated[bool, Meta(description="Give scores unit variance.")] = False
+    columns: _Columns = None
+    exclude: _Exclude = ()
+
+    def __post_init__(self) -> None:
+        if self.n_components is not None and self.variance is not None:
+            raise Invalid("invalid_option", "give n_components or variance, not both")
+
+
+class ApplyOptions(Options, frozen=True):
+    """How to apply a model."""
+
+    n_components: Annotated[
+        Count | None, Meta(description="Use only the first so many components.")
+    ] = None
+    dtype: Dtype = "float64"
+
+
+class ProjectOptions(ApplyOptions, frozen=True):
+    """How to turn rows into scores."""
+
+    normalize: Annotated[bool, Meta(description="Give each row of scores unit length.")] = False
+
+
+Labels = Annotated[Names | None, Meta(description="The labels to copy to the output. Default: all.")]
+
+
+class BulkProjectOptions(ProjectOptions, frozen=True):
+    """How to turn a whole source into scores."""
+
+    labels: Labels = None
+    header: Header = None
+    variable: Variable = None
+    absent_chunks: Annotated[
+        Literal["error", "fill"],
+        Meta(description="A Zarr chunk that was never written: refuse, or read the fill value."),
+    ] = "error"
+
+
+Parsed = TypeVar("Parsed", bound=Options)
+
+
+def parse_options(kind: type[Parsed], given: Mapping[str, Any], *, text: bool = False) -> Parsed:
+    """Check options by name and type. With `text`, values are strings from a query or a shell."""
+    fields = option_fields(kind)
+    values = {}
+    for name, value in given.items():
+        if name not in fields:
+            known = f"the options here are {listing(list(fields), 20)}" if fields else "none apply"
+            raise Invalid("unknown_option", f"unknown option {quote(name)}; {known}")
+        values[name] = _convert(fields[name], value, text)
+    for name, field in fields.items():
+        if field.required and name not in values:
+            raise Invalid("invalid_option", f"{name} is required")
+    return kind(**values)
+
+
+@cache
+def option_fields(kind: type[Options]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.name: field for field in msgspec.structs.fields(kind)}
+
+
+def is_list(name: str) -> bool:
+    return name in ("columns", "exclude", "labels")
+
+
+def _convert(field: msgspec.structs.FieldInfo, value: Any, text: bool) -> Any:
+    if hasattr(value, "tolist"):  # NumPy scalars and arrays, a pandas Index
+        value = value.tolist()
+    try:
+        if isinstance(value, str) and is_list(field.name):
+            # CSV quoting lets a name hold a comma.
+            value = next(csv.reader([value], skipinitialspace=True)) if text else [value]
+        return msgspec.convert(value, field.type, strict=not text)
+    except (msgspec.ValidationError, csv.Error) as error:
+        choices = getattr(msgspec.inspect.type_info(field.type), "type", None)
+        advice = str(error)
+        if isinstance(choices, msgspec.inspect.LiteralType):
+            advice = f"use one of {listing(choices.values)}"
+        elif field.name == "n_components":
+            advice = "give a whole number from 1, or use variance for a share"
+        raise Invalid("invalid_option", f"{field.name}={quote(value)}: {advice}") from None

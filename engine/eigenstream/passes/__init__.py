@@ -1,0 +1,1 @@
+"""Dask graphs over a Matrix, and their memory plan."""

@@ -1,0 +1,92 @@
+"""How a pass is cut into tasks, and how many run at once, within a memory budget."""
+
+import bisect
+from dataclasses import dataclass
+
+from eigenstream.errors import Invalid, TooLarge, quote
+from eigenstream.kernel import tile_rows
+from eigenstream.sources import Matrix
+
+DEFAULT_MEMORY = 10**9
+
+#: Under this many numbers, starting threads costs more than they save.
+PARALLEL_NUMBERS = 2**20
+_RUN_BYTES = 2**25
+_FEWEST_RUNS = 16
+#: Longer runs keep the graph itself small for the largest arrays.
+_MOST_RUNS = 4096
+
+
+@dataclass(frozen=True)
+class Plan:
+    #: Each task's first row, and the row after its last.
+    runs: list[tuple[int, int]]
+    workers: int
+    #: How many Moments one task merges.
+    fan_in: int
+    band_bytes: int
+
+
+def parse_memory(memory: int | str | None) -> int | None:
+    if memory is None:
+        return None
+    from dask.utils import parse_bytes
+
+    try:
+        if (size := parse_bytes(memory)) > 0:
+            return size
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        pass
+    raise Invalid("invalid_option", f"memory={quote(memory)}: give a size such as 500MB or 2GB")
+
+
+def band_bytes_for(memory: int | None) -> int:
+    return (memory or DEFAULT_MEMORY) // 16
+
+
+def plan_pass(matrix: Matrix, columns: int, memory: int | None) -> Plan:
+    """A `memory` that even one task cannot meet is an error. The default gives way instead."""
+    budget = memory or DEFAULT_MEMORY
+    band_bytes = band_bytes_for(memory)
+    square = 8 * columns**2
+    # A walk holds a tile's Gram matrix, the sum of tiles, the total, and two more while merging.
+    task = 5 * square + 8 * columns * (3 * tile_rows(columns) // 2 + 1536)
+    task += matrix.footprint(band_bytes)
+    if memory is not None and task > memory:
+        raise TooLarge(
+            "memory_budget",
+            f"one task needs {task / 1e6:,.0f} MB for {columns:,} columns and this array's chunks, "
+            f"and memory is {memory / 1e6:,.0f} MB; raise it",
+        )
+    # The tree holds up to fan_in − 1 finished Moments at each level.
+    fan_in, waiting = (8, 28) if 28 * square < budget // 16 else (2, 12)
+    workers = max(1, min(_cores(), (budget - waiting * square) // task))
+    return Plan(_runs(matrix, columns), workers, fan_in, band_bytes)
+
+
+def _runs(matrix: Matrix, columns: int) -> list[tuple[int, int]]:
+    """Cut at the source's own chunks. The cores play no part, so that the sums do not vary."""
+    if matrix.rows * matrix.width < PARALLEL_NUMBERS:
+        return [(0, matrix.rows)]
+    length = max(
+        min(_RUN_BYTES // matrix.row_bytes, matrix.rows // _FEWEST_RUNS),
+        matrix.rows // _MOST_RUNS,
+        2 * tile_rows(columns),
+    )
+    runs = []
+    start = 0
+    while start < matrix.rows:
+        # The last cut within `length`, so that a run of large chunks is a single chunk.
+        index = max(
+            bisect.bisect(matrix.starts, start + length) - 1, bisect.bisect(matrix.starts, start)
+        )
+        ends = index == len(matrix.starts) or start + length >= matrix.rows
+        runs.append((start, matrix.rows if ends else matrix.starts[index]))
+        start = runs[-1][1]
+    return runs
+
+
+def _cores() -> int:
+    from dask.system import CPU_COUNT
+
+    return int(CPU_COUNT)

@@ -1,0 +1,196 @@
+"""Single Zarr chunks, fetched and decoded on the calling thread.
+
+Zarr's own reader cannot say which chunks were never written, and its event loop costs more than
+decoding a small chunk. So common codecs are run here, and Zarr decodes only the others.
+"""
+
+import bisect
+import math
+import os
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numcodecs
+import numpy as np
+from numcodecs.compat import ensure_contiguous_ndarray
+from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+from zarr.core.buffer import default_buffer_prototype
+from zarr.core.sync import sync
+from zarr.storage import LocalStore
+
+from eigenstream.errors import Unreadable, quote
+
+Decoder = Callable[[Any], np.ndarray]
+
+_BYTE_CODECS = ("zstd", "gzip", "blosc", "crc32c")
+_HOLE = 2**64 - 1
+_SHARDING = "sharding_indexed"
+
+
+class ChunkGrid:
+    """Where an array's chunks and shards begin, and how they are encoded."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        metadata = array.metadata.to_dict()
+        codecs = metadata.get("codecs", ())
+        self.sharding = None
+        if [codec["name"] for codec in codecs] == [_SHARDING]:
+            self.sharding = codecs[0]["configuration"]
+            codecs = self.sharding["codecs"]
+        self.codecs = codecs
+        #: Shards inside shards, or behind another codec, keep their holes out of sight.
+        self.hides_holes = any(codec["name"] == _SHARDING for codec in codecs)
+
+        grid = metadata.get("chunk_grid", {"configuration": {"chunk_shape": metadata.get("chunks")}})
+        self.file_shape = grid["configuration"].get("chunk_shape")  # None if the sizes vary
+        self.chunk_shape = self.sharding["chunk_shape"] if self.sharding else self.file_shape
+        self.file_starts = self._starts(self.file_shape)
+        self.starts = self._starts(self.chunk_shape)
+        if self.sharding and not self.file_shape:
+            self.hides_holes, self.sharding, self.chunk_shape = True, None, None
+            self.starts = self.file_starts
+
+    def span(self, axis: int, index: int) -> tuple[int, int]:
+        starts = self.starts[axis]
+        return starts[index], starts[index + 1] if index + 1 < len(starts) else self.array.shape[axis]
+
+    def largest_chunk(self) -> tuple[int, ...]:
+        return tuple(self.chunk_shape or map(max, self.array.write_chunk_sizes))
+
+    def _starts(self, shape: Sequence[int] | None) -> list[Sequence[int]]:
+        if shape:
+            return [range(0, size, step) for size, step in zip(self.array.shape, shape, strict=True)]
+        return [list(accumulate(sizes[:-1], initial=0)) for sizes in self.array.write_chunk_sizes]
+
+
+class ChunkReader:
+    """Reads the chunks of one array, for one thread."""
+
+    def __init__(self, grid: ChunkGrid) -> None:
+        self._grid = grid
+        self._array = array = grid.array
+        self._folder = None
+        if type(array.store) is LocalStore:
+            self._folder = os.path.join(array.store.root, array.store_path.path)
+        self._decode: Decoder | None = None
+        if array.metadata.zarr_format == 2:
+            codecs = (*array.filters, *array.compressors)
+            order = (1, 0) if array.metadata.order == "F" else (0, 1)
+            self._decode = _decoder(codecs, array.dtype, grid.chunk_shape, order)
+        elif grid.chunk_shape:
+            self._decode = _format_3_decoder(grid.codecs, array.dtype, grid.chunk_shape)
+        self._indexes: dict[str, np.ndarray | None] = {}
+        self._shard_row = -1
+
+    def read(self, row: int, column: int) -> np.ndarray | None:
+        """The chunk at this place in the grid, without padding. None if it was never written."""
+        (top, bottom), (left, right) = self._grid.span(0, row), self._grid.span(1, column)
+        try:
+            stored = self._stored_bytes(row, column)
+            if stored is None:
+                return None
+            if self._decode is None:
+                return np.asarray(self._array[top:bottom, left:right])
+            return self._decode(stored)[: bottom - top, : right - left]
+        except Exception as error:  # each codec has errors of its own
+            message = f"Zarr chunk {quote(self.name(row, column))} cannot be read: {error}"
+            raise Unreadable("corrupt_chunk", message) from error
+
+    def name(self, row: int, column: int) -> str:
+        key = self._key(self._file(row, column))
+        return f"{key} (chunk {row}, {column})" if self._grid.sharding else key
+
+    def _file(self, row: int, column: int) -> tuple[int, int]:
+        grid = self._grid
+        if not grid.sharding:
+            return row, column
+        return (
+            bisect.bisect(grid.file_starts[0], grid.starts[0][row]) - 1,
+            bisect.bisect(grid.file_starts[1], grid.starts[1][column]) - 1,
+        )
+
+    def _key(self, file: tuple[int, int]) -> str:
+        return str(self._array.metadata.encode_chunk_key(file))
+
+    def _stored_bytes(self, row: int, column: int) -> bytes | None:
+        file = self._file(row, column)
+        key = self._key(file)
+        if not self._grid.sharding:
+            return self._fetch(key, 0, None if self._decode else 1)
+        if file[0] != self._shard_row:
+            self._indexes, self._shard_row = {}, file[0]
+        if key not in self._indexes:
+            self._indexes[key] = self._read_index(key, self._grid.sharding)
+        if (index := self._indexes[key]) is None:
+            return None
+        offset, length = map(int, index[row % index.shape[0], column % index.shape[1]])
+        if offset == length == _HOLE:
+            return None
+        return self._fetch(key, offset, length if self._decode else 1)
+
+    def _read_index(self, key: str, sharding: dict[str, Any]) -> np.ndarray | None:
+        """An (offset, length) pair for each chunk of a shard."""
+        grid, codecs = self._grid, sharding["index_codecs"]
+        shape = (*(n // step for n, step in zip(grid.file_shape, grid.chunk_shape, strict=True)), 2)
+        size = 8 * math.prod(shape) + 4 * sum(codec["name"] == "crc32c" for codec in codecs)
+        at_start = sharding.get("index_location", "end") == "start"
+        if (stored := self._fetch(key, 0 if at_start else -size, size)) is None:
+            return None
+        if (decode := _format_3_decoder(codecs, np.dtype(np.uint64), shape)) is None:
+            raise ValueError("its shard's index uses an unknown codec")
+        return decode(stored)
+
+    def _fetch(self, key: str, offset: int, length: int | None) -> bytes | None:
+        """A negative `offset` counts from the end."""
+        if self._folder is not None:
+            try:
+                with open(os.path.join(self._folder, key), "rb") as file:
+                    if offset:
+                        file.seek(offset, os.SEEK_END if offset < 0 else os.SEEK_SET)
+                    return file.read(length)
+            except FileNotFoundError:
+                return None
+        request: RangeByteRequest | SuffixByteRequest | None = None
+        if length is not None:
+            request = (
+                SuffixByteRequest(length) if offset < 0 else RangeByteRequest(offset, offset + length)
+            )
+        found = sync((self._array.store_path / key).get(default_buffer_prototype(), request))
+        return None if found is None else bytes(found.to_bytes())
+
+
+def _format_3_decoder(
+    codecs: Sequence[dict[str, Any]], dtype: np.dtype, shape: Sequence[int]
+) -> Decoder | None:
+    """None if a codec is one that Zarr must run."""
+    order = list(range(len(shape)))
+    byte_codecs = []
+    for codec in codecs:
+        name, configuration = codec["name"], codec.get("configuration", {})
+        if name == "transpose":
+            order = [order[axis] for axis in configuration["order"]]
+        elif name == "bytes":
+            dtype = dtype.newbyteorder(">" if configuration.get("endian") == "big" else "<")
+        elif name in _BYTE_CODECS:
+            byte_codecs.append(numcodecs.get_codec({"id": name}))
+        else:
+            return None
+    return _decoder(byte_codecs, dtype, shape, order)
+
+
+def _decoder(
+    codecs: Sequence[Any], dtype: np.dtype, shape: Sequence[int], order: Sequence[int]
+) -> Decoder:
+    """`order` lists the axes as they are stored, slowest first."""
+    stored_shape = [shape[axis] for axis in order]
+    axes = np.argsort(order).tolist()
+
+    def decode(data: Any) -> np.ndarray:
+        for codec in reversed(codecs):
+            data = codec.decode(data)
+        flat = np.frombuffer(ensure_contiguous_ndarray(data), dtype)
+        return flat.reshape(stored_shape).transpose(axes)
+
+    return decode
