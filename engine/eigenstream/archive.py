@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from eigenstream.errors import EigenstreamError, Unreadable, Unsupported, quote
-from eigenstream.files import whole_or_absent
+from eigenstream.files import check_writable, whole_or_absent
 from eigenstream.zarr_nodes import create_array, create_group, open_node, refuse_pickle
 
 FORMAT_VERSION = 1
@@ -67,6 +67,11 @@ def write_record(record: Record, columns: tuple[str, ...], path: str | os.PathLi
         with zipfile.ZipFile(draft, "w") as zipped:
             for file in sorted(filter(Path.is_file, folder.rglob("*"))):
                 zipped.write(file, file.relative_to(folder))
+
+
+def check_target(path: Path, kind: str) -> None:
+    """Refuse now what `write_record` would refuse."""
+    check_writable(path, _kind_at(path) == kind)
 
 
 def read_record(path: str | os.PathLike[str]) -> Record:

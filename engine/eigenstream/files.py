@@ -12,22 +12,22 @@ from eigenstream.errors import Invalid, NotPossible, quote
 @contextmanager
 def whole_or_absent(target: Path, *, replace: bool = False) -> Iterator[Path]:
     """Yield a hidden path to write; on success, sync it and rename it to `target`."""
-    if not target.parent.is_dir():
-        raise Invalid("no_such_folder", f"the folder {quote(target.parent)} does not exist")
-    _refuse_existing(target, replace)
+    check_writable(target, replace)
     with tempfile.TemporaryDirectory(prefix=".eigenstream-", dir=target.parent) as scratch:
         draft = Path(scratch, "draft")
         yield draft
         for path in (*draft.rglob("*"), draft):
             _sync(path)
-        _refuse_existing(target, replace)
+        check_writable(target, replace)
         if target.is_dir():  # a rename cannot replace a folder
             target.rename(Path(scratch, "previous"))
         draft.replace(target)
         _sync(target.parent)
 
 
-def _refuse_existing(target: Path, replace: bool) -> None:
+def check_writable(target: Path, replace: bool) -> None:
+    if not target.parent.is_dir():
+        raise Invalid("no_such_folder", f"the folder {quote(target.parent)} does not exist")
     if not replace and os.path.lexists(target):
         raise NotPossible("target_exists", f"{quote(target)} exists; remove it or choose another")
 

@@ -144,7 +144,9 @@ class Reading:
         return total
 
     def _take(self, selection: Selection, before: int, first: int, block: Any) -> Rows:
-        rows = selection.take(block if isinstance(block, Table) else as_table(block), before + first)
+        rows = selection.take(
+            block if isinstance(block, Table) else as_table(block), before + first
+        )
         for name, vector in self.vectors.items():
             part: Any = vector[rows.first : rows.first + len(rows.values)]
             if len(part) < len(rows.values):

@@ -63,7 +63,7 @@ def table_from_rows(
     max_columns: int = MAX_COLUMNS,
 ) -> Table:
     """`read_rows` gives lists or records, and is called again when labels are wanted."""
-    first = next(iter(read_rows()), None)
+    first: Any = next(iter(read_rows()), None)
     if isinstance(first, Mapping):
         check_width(len(first), max_columns)
         names = names or tuple(first)
@@ -124,7 +124,8 @@ def _matrix(rows: Iterable[Sequence[Any]], width: int, non_numeric: set[int]) ->
 
 
 def _number(cell: Any, index: int, non_numeric: set[int]) -> Any:
-    if type(cell) in _PLAIN_NUMBERS or (isinstance(cell, Real | Decimal) and type(cell) is not bool):
+    kind = type(cell)
+    if kind in _PLAIN_NUMBERS or (kind is not bool and isinstance(cell, Real | Decimal)):
         return cell
     if cell is not None:
         non_numeric.add(index)

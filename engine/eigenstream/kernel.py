@@ -10,9 +10,9 @@ from eigenstream.moments import Group, Moments, pair_products, pool
 from eigenstream.selection import Rows
 from eigenstream.tables import check_values
 
-# OpenBLAS cuts the rows into panels of 384. At 128 columns, 2,048 rows cost a quarter more each
-# than a multiple of that.
-_PANEL_ROWS = 384
+# OpenBLAS packs panels of up to 384 rows, slowly when a panel's height is a multiple of 128.
+# At 128 columns, tiles of 750 rows take a fifth less time than tiles of 768 or 2,048.
+_TILE_STEP = 750
 _TILE_NUMBERS = 100_000
 #: Blocks under this many rows are gathered, because each tile costs d² whatever its height.
 _GATHER_ROWS = 128
@@ -25,7 +25,7 @@ _EXACT_INTEGERS = 2.0**52
 
 def tile_rows(width: int) -> int:
     """Narrow tiles fit the L2 cache. Wide ones grow taller, to spread their d² cost."""
-    return _PANEL_ROWS * max(2, _TILE_NUMBERS // (width * _PANEL_ROWS), min(8, width // 128))
+    return _TILE_STEP * max(1, _TILE_NUMBERS // (width * _TILE_STEP), min(4, width // 192))
 
 
 def moments_of(schema: Schema, blocks: Iterable[Rows]) -> Moments:
@@ -109,17 +109,18 @@ class Accumulator:
         ones = self._ones[: len(tile)]
         weights = ones if rows.weights is None else rows.weights[span]
         counts = ones if rows.counts is None else rows.counts[span]
-        if not (kept := weights * counts > 0).all():
-            self._dropped += len(tile) - int(kept.sum())
+        counted, dropped = Rows(tile, weights, counts).tally()
+        if dropped:
+            self._dropped += dropped
+            kept = weights * counts > 0
             tile, weights, counts = tile[kept], weights[kept], counts[kept]
             if not len(tile):
                 return
         mass = weights * counts
         origin, offset = self._centred_gram(tile, mass, int(mass.argmax()))
         pairs = pair_products(mass) + float(mass @ (weights * (counts - 1)))
-        rows_counted = int(counts.astype(np.uint64).sum(dtype=object))
         squares = float(mass @ weights)
-        self._keep(Group(rows_counted, float(mass.sum()), squares, pairs, origin, offset))
+        self._keep(Group(counted, float(mass.sum()), squares, pairs, origin, offset))
 
     def _centred_gram(
         self, tile: np.ndarray, mass: np.ndarray | None, anchor: int

@@ -71,7 +71,8 @@ class Model:
     @property
     def explained_variance_ratio(self) -> np.ndarray:
         """(k,) Shares of the variance of all d columns."""
-        return self.explained_variance / self.total_variance
+        shares: np.ndarray = self.explained_variance / self.total_variance
+        return shares
 
     @property
     def cumulative_ratio(self) -> np.ndarray:
@@ -84,6 +85,11 @@ class Model:
         """(k, d) Axes × √eigenvalue: when standardized, each column's correlation with each."""
         loadings: np.ndarray = self.components * np.sqrt(self.explained_variance)[:, np.newaxis]
         return loadings
+
+    @property
+    def score_schema(self) -> Schema:
+        names = numbered("PC", self.n_components, 1)
+        return Schema(names, (), names)
 
     def variance_table(self) -> Sheet:
         """A row per component."""
@@ -128,7 +134,7 @@ class Model:
     def reconstruct_table(
         self, table: Table, options: ApplyOptions, labels: Names | None, first: int = 0
     ) -> Sheet:
-        names = numbered("PC", self.n_components, 1)
+        names = self.score_schema.columns
         if table.names is None:
             width = table.values.shape[1] or self.n_components
             names = names[:width]
@@ -166,12 +172,13 @@ class Model:
     @classmethod
     def from_record(cls, record: Record) -> "Model":
         stored = record.attributes
+        numbers: dict[str, Any] = {name: stored[name] for name in _SCALARS} | record.arrays
         return cls(
             Schema.from_json(stored["schema"]),
             tuple(stored["columns"]),
             parse_options(FitOptions, stored["options"]),
             notes=tuple(stored["notes"]),
-            **{name: stored[name] for name in _SCALARS} | record.arrays,
+            **numbers,
         )
 
     def __repr__(self) -> str:

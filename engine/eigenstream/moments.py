@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -67,7 +67,8 @@ class Moments:
 
     def covariance(self) -> np.ndarray:
         """(d, d), as `numpy.cov` defines it."""
-        return self.cross_products / self.divisor
+        matrix: np.ndarray = self.cross_products / self.divisor
+        return matrix
 
     def std(self) -> np.ndarray:
         """(d,) Each column's standard deviation."""
@@ -105,7 +106,8 @@ class Moments:
     @classmethod
     def from_record(cls, record: Record) -> "Moments":
         schema = Schema.from_json(record.attributes["schema"])
-        return cls(**record.attributes | record.arrays | {"schema": schema})
+        fields: dict[str, Any] = record.attributes | record.arrays | {"schema": schema}
+        return cls(**fields)
 
     def __add__(self, other: "Moments") -> "Moments":
         return merge(self, other) if isinstance(other, Moments) else NotImplemented

@@ -83,7 +83,9 @@ class ProjectOptions(ApplyOptions, frozen=True):
     normalize: Annotated[bool, Meta(description="Give each row of scores unit length.")] = False
 
 
-Labels = Annotated[Names | None, Meta(description="The labels to copy to the output. Default: all.")]
+Labels = Annotated[
+    Names | None, Meta(description="The labels to copy to the output. Default: all.")
+]
 
 
 class BulkProjectOptions(ProjectOptions, frozen=True):
@@ -121,20 +123,28 @@ def option_fields(kind: type[Options]) -> dict[str, msgspec.structs.FieldInfo]:
     return {field.name: field for field in msgspec.structs.fields(kind)}
 
 
-def is_list(name: str) -> bool:
-    return name in ("columns", "exclude", "labels")
+def value_type(annotation: Any) -> msgspec.inspect.Type:
+    """An option's type, without its description or its None."""
+    kind = msgspec.inspect.type_info(annotation)
+    while isinstance(kind, msgspec.inspect.Metadata | msgspec.inspect.UnionType):
+        kind = kind.type if isinstance(kind, msgspec.inspect.Metadata) else kind.types[0]
+    return kind
+
+
+def is_list(annotation: Any) -> bool:
+    return isinstance(value_type(annotation), msgspec.inspect.VarTupleType)
 
 
 def _convert(field: msgspec.structs.FieldInfo, value: Any, text: bool) -> Any:
     if hasattr(value, "tolist"):  # NumPy scalars and arrays, a pandas Index
         value = value.tolist()
     try:
-        if isinstance(value, str) and is_list(field.name):
+        if isinstance(value, str) and is_list(field.type):
             # CSV quoting lets a name hold a comma.
             value = next(csv.reader([value], skipinitialspace=True)) if text else [value]
         return msgspec.convert(value, field.type, strict=not text)
     except (msgspec.ValidationError, csv.Error) as error:
-        choices = getattr(msgspec.inspect.type_info(field.type), "type", None)
+        choices = value_type(field.type)
         advice = str(error)
         if isinstance(choices, msgspec.inspect.LiteralType):
             advice = f"use one of {listing(choices.values)}"

@@ -33,6 +33,15 @@ class Rows:
     counts: np.ndarray | None = None
     first: int = 0
 
+    def tally(self) -> tuple[int, int]:
+        """How many rows these stand for, and how many are dropped for a zero weight or count."""
+        counts = np.ones(len(self.values)) if self.counts is None else self.counts
+        if self.weights is not None:
+            counts = counts * (self.weights > 0)
+        total = counts.sum()
+        exact = int(total) if total < 2**53 else sum(map(int, counts))
+        return exact, len(counts) - int(np.count_nonzero(counts))
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -53,7 +62,8 @@ class Selection:
                 if index in table.non_numeric:
                     _refuse_text(table, index, self.names[index], first)
         weights, counts = (
-            None if index is None else table.values[:, index] for index in (self.weights, self.counts)
+            None if index is None else table.values[:, index]
+            for index in (self.weights, self.counts)
         )
         return Rows(
             _take_columns(table.values, self.columns),

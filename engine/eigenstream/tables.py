@@ -53,7 +53,7 @@ class Sheet:
 
 
 def looks_like_number(text: str) -> bool:
-    """Whether a person would read it as one: 1,234.5 or $5 or 12%. It is never taken for a label."""
+    """Whether a person would read it as one, like 1,234.5 or $5. Such text is not a label."""
     return len(text) < 64 and _NUMBER_LIKE.fullmatch(text) is not None
 
 

@@ -63,7 +63,9 @@ def _parser(body: str, layout: Layout) -> Callable[[frozenset[int]], list[Any] |
     names = numbered("f", layout.width)
 
     def parse(numeric: frozenset[int]) -> list[Any] | None:
-        types = {name: pa.float64() if i in numeric else pa.string() for i, name in enumerate(names)}
+        types = {
+            name: pa.float64() if i in numeric else pa.string() for i, name in enumerate(names)
+        }
         try:
             table = arrow_csv.read_csv(
                 pa.py_buffer(data),

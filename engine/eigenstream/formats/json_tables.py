@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -48,21 +48,20 @@ def read(data: bytes, hints: Hints) -> Table:
 def _read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
     """A matrix of numbers, with no Python object per number. None for anything else."""
     names = None
+    rows: Any
     try:
-        rows: Any = simdjson.Parser().parse(data)
-        if isinstance(rows, simdjson.Object):
+        rows = document = cast(Any, simdjson.Parser().parse(data))
+        if isinstance(document, simdjson.Object):
             if sorted(rows.keys()) == ["columns", "rows"]:
                 check_width(len(rows["columns"]), hints.max_columns)
                 names = msgspec.json.decode(rows["columns"].mini, type=Names)
             elif list(rows.keys()) != ["rows"]:
                 return None
             rows = rows["rows"]
-        if not isinstance(rows, simdjson.Array):
+        if type(rows) is not simdjson.Array or isinstance(first := rows[0], simdjson.Object):
             return None
-        nested = isinstance(rows[0], simdjson.Array)
-        width = len(rows[0] if nested else rows)  # type: ignore[arg-type]
-        if not nested and isinstance(rows[0], simdjson.Object):
-            return None
+        nested = isinstance(first, simdjson.Array)
+        width = len(first if nested else rows)
         check_width(width, hints.max_columns)
         values = np.frombuffer(rows.as_buffer(of_type="d")).reshape(-1, width)
         # as_buffer flattens ragged and nested rows, so check each length and count the brackets.

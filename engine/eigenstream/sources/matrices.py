@@ -43,7 +43,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        """Rows `start` to `stop`. A block is assembled in at most `band_bytes`."""
+        """Rows `start` to `stop`, in blocks of at most `band_bytes`, each valid until the next."""
 
     def run(self, start: int, stop: int, band_bytes: int) -> Iterable[Block]:
         """`blocks`, in a form that a Dask task can be given."""

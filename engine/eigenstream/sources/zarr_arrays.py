@@ -26,14 +26,17 @@ class ZarrMatrix(Matrix):
         self.starts = self._grid.starts[0]
         self._absent_chunks = options.absent_chunks
         self._fill_value = array.fill_value
+        self._idle_readers: list[ChunkReader] = []
         self._packing = _Packing(array)
         if self._grid.hides_holes and options.absent_chunks != "fill":
-            message = "unwritten chunks cannot be seen in this kind of shard; say absent_chunks=fill"
+            message = (
+                "unwritten chunks cannot be seen in this kind of shard; say absent_chunks=fill"
+            )
             raise Invalid("absent_chunk", message)
 
     def footprint(self, band_bytes: int) -> int:
         chunk = self._grid.largest_chunk()
-        # The stored bytes, their decoding, and the block before, which the reader still holds.
+        # The stored bytes, their decoding, and a codec's own copy.
         memory = 3 * math.prod(chunk) * self.dtype.itemsize
         band = min(band_bytes, chunk[0] * self.row_bytes)
         if len(self._grid.starts[1]) > 1:
@@ -41,7 +44,19 @@ class ZarrMatrix(Matrix):
         return memory + (2 * band * 8 // self.dtype.itemsize if self._packing.applies else 0)
 
     def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        reader = ChunkReader(self._grid)
+        try:
+            reader = self._idle_readers.pop()
+        except IndexError:
+            reader = ChunkReader(self._grid)
+        yield from self._blocks(reader, start, stop, band_bytes)
+        self._idle_readers.append(reader)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle_readers": []}
+
+    def _blocks(
+        self, reader: ChunkReader, start: int, stop: int, band_bytes: int
+    ) -> Iterator[Block]:
         one_across = len(self._grid.starts[1]) == 1
         for row in range(*(bisect.bisect_left(self.starts, edge) for edge in (start, stop))):
             top, bottom = self._grid.span(0, row)

@@ -7,23 +7,19 @@ decoding a small chunk. So common codecs are run here, and Zarr decodes only the
 import bisect
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-import numcodecs
 import numpy as np
-from numcodecs.compat import ensure_contiguous_ndarray
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import sync
 from zarr.storage import LocalStore
 
 from eigenstream.errors import Unreadable, quote
+from eigenstream.sources.zarr_codecs import Decoder, decoder, format_3_decoder
 
-Decoder = Callable[[Any], np.ndarray]
-
-_BYTE_CODECS = ("zstd", "gzip", "blosc", "crc32c")
 _HOLE = 2**64 - 1
 _SHARDING = "sharding_indexed"
 
@@ -43,7 +39,9 @@ class ChunkGrid:
         #: Shards inside shards, or behind another codec, keep their holes out of sight.
         self.hides_holes = any(codec["name"] == _SHARDING for codec in codecs)
 
-        grid = metadata.get("chunk_grid", {"configuration": {"chunk_shape": metadata.get("chunks")}})
+        grid = metadata.get(
+            "chunk_grid", {"configuration": {"chunk_shape": metadata.get("chunks")}}
+        )
         self.file_shape = grid["configuration"].get("chunk_shape")  # None if the sizes vary
         self.chunk_shape = self.sharding["chunk_shape"] if self.sharding else self.file_shape
         self.file_starts = self._starts(self.file_shape)
@@ -54,19 +52,26 @@ class ChunkGrid:
 
     def span(self, axis: int, index: int) -> tuple[int, int]:
         starts = self.starts[axis]
-        return starts[index], starts[index + 1] if index + 1 < len(starts) else self.array.shape[axis]
+        return starts[index], starts[index + 1] if index + 1 < len(starts) else self.array.shape[
+            axis
+        ]
 
     def largest_chunk(self) -> tuple[int, ...]:
         return tuple(self.chunk_shape or map(max, self.array.write_chunk_sizes))
 
     def _starts(self, shape: Sequence[int] | None) -> list[Sequence[int]]:
         if shape:
-            return [range(0, size, step) for size, step in zip(self.array.shape, shape, strict=True)]
+            return [
+                range(0, size, step) for size, step in zip(self.array.shape, shape, strict=True)
+            ]
         return [list(accumulate(sizes[:-1], initial=0)) for sizes in self.array.write_chunk_sizes]
 
 
 class ChunkReader:
-    """Reads the chunks of one array, for one thread."""
+    """Reads the chunks of one array, for one thread. A chunk is valid until the next is read.
+
+    Its buffers are reused: with fresh ones, page faults took a third of a pass.
+    """
 
     def __init__(self, grid: ChunkGrid) -> None:
         self._grid = grid
@@ -78,11 +83,12 @@ class ChunkReader:
         if array.metadata.zarr_format == 2:
             codecs = (*array.filters, *array.compressors)
             order = (1, 0) if array.metadata.order == "F" else (0, 1)
-            self._decode = _decoder(codecs, array.dtype, grid.chunk_shape, order)
+            self._decode = decoder(codecs, array.dtype, grid.chunk_shape, order)
         elif grid.chunk_shape:
-            self._decode = _format_3_decoder(grid.codecs, array.dtype, grid.chunk_shape)
+            self._decode = format_3_decoder(grid.codecs, array.dtype, grid.chunk_shape)
         self._indexes: dict[str, np.ndarray | None] = {}
         self._shard_row = -1
+        self._stored = np.empty(0, np.uint8)
 
     def read(self, row: int, column: int) -> np.ndarray | None:
         """The chunk at this place in the grid, without padding. None if it was never written."""
@@ -114,7 +120,7 @@ class ChunkReader:
     def _key(self, file: tuple[int, int]) -> str:
         return str(self._array.metadata.encode_chunk_key(file))
 
-    def _stored_bytes(self, row: int, column: int) -> bytes | None:
+    def _stored_bytes(self, row: int, column: int) -> np.ndarray | None:
         file = self._file(row, column)
         key = self._key(file)
         if not self._grid.sharding:
@@ -138,59 +144,36 @@ class ChunkReader:
         at_start = sharding.get("index_location", "end") == "start"
         if (stored := self._fetch(key, 0 if at_start else -size, size)) is None:
             return None
-        if (decode := _format_3_decoder(codecs, np.dtype(np.uint64), shape)) is None:
+        if (decode := format_3_decoder(codecs, np.dtype(np.uint64), shape)) is None:
             raise ValueError("its shard's index uses an unknown codec")
-        return decode(stored)
+        return decode(stored).copy()
 
-    def _fetch(self, key: str, offset: int, length: int | None) -> bytes | None:
+    def _fetch(self, key: str, offset: int, length: int | None) -> np.ndarray | None:
         """A negative `offset` counts from the end."""
         if self._folder is not None:
             try:
-                with open(os.path.join(self._folder, key), "rb") as file:
-                    if offset:
-                        file.seek(offset, os.SEEK_END if offset < 0 else os.SEEK_SET)
-                    return file.read(length)
+                return self._read_file(os.path.join(self._folder, key), offset, length)
             except FileNotFoundError:
                 return None
         request: RangeByteRequest | SuffixByteRequest | None = None
         if length is not None:
             request = (
-                SuffixByteRequest(length) if offset < 0 else RangeByteRequest(offset, offset + length)
+                SuffixByteRequest(length)
+                if offset < 0
+                else RangeByteRequest(offset, offset + length)
             )
         found = sync((self._array.store_path / key).get(default_buffer_prototype(), request))
-        return None if found is None else bytes(found.to_bytes())
+        return None if found is None else np.asarray(found.as_numpy_array())
 
-
-def _format_3_decoder(
-    codecs: Sequence[dict[str, Any]], dtype: np.dtype, shape: Sequence[int]
-) -> Decoder | None:
-    """None if a codec is one that Zarr must run."""
-    order = list(range(len(shape)))
-    byte_codecs = []
-    for codec in codecs:
-        name, configuration = codec["name"], codec.get("configuration", {})
-        if name == "transpose":
-            order = [order[axis] for axis in configuration["order"]]
-        elif name == "bytes":
-            dtype = dtype.newbyteorder(">" if configuration.get("endian") == "big" else "<")
-        elif name in _BYTE_CODECS:
-            byte_codecs.append(numcodecs.get_codec({"id": name}))
-        else:
-            return None
-    return _decoder(byte_codecs, dtype, shape, order)
-
-
-def _decoder(
-    codecs: Sequence[Any], dtype: np.dtype, shape: Sequence[int], order: Sequence[int]
-) -> Decoder:
-    """`order` lists the axes as they are stored, slowest first."""
-    stored_shape = [shape[axis] for axis in order]
-    axes = np.argsort(order).tolist()
-
-    def decode(data: Any) -> np.ndarray:
-        for codec in reversed(codecs):
-            data = codec.decode(data)
-        flat = np.frombuffer(ensure_contiguous_ndarray(data), dtype)
-        return flat.reshape(stored_shape).transpose(axes)
-
-    return decode
+    def _read_file(self, path: str, offset: int, length: int | None) -> np.ndarray:
+        with open(path, "rb", buffering=0) as file:
+            size = os.fstat(file.fileno()).st_size
+            if offset:
+                size -= file.seek(offset, os.SEEK_END if offset < 0 else os.SEEK_SET)
+            size = max(0, size if length is None else min(size, length))
+            if len(self._stored) < size:
+                self._stored = np.empty(size + size // 8, np.uint8)
+            filled = 0
+            while filled < size and (count := file.readinto(self._stored[filled:size].data)):
+                filled += count
+            return self._stored[:filled]

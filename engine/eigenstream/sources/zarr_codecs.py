@@ -1,0 +1,67 @@
+"""A Zarr chunk's stored bytes → its values, with numcodecs."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numcodecs
+import numpy as np
+from numcodecs.compat import ensure_contiguous_ndarray
+
+#: Its result is valid until its next call.
+Decoder = Callable[[Any], np.ndarray]
+
+_BYTE_CODECS = ("zstd", "gzip", "blosc", "crc32c")
+
+
+def format_3_decoder(
+    codecs: Sequence[dict[str, Any]], dtype: np.dtype, shape: Sequence[int]
+) -> Decoder | None:
+    """None if a codec is one that Zarr must run."""
+    order = list(range(len(shape)))
+    byte_codecs = []
+    for codec in codecs:
+        name, configuration = codec["name"], codec.get("configuration", {})
+        if name == "transpose":
+            order = [order[axis] for axis in configuration["order"]]
+        elif name == "bytes":
+            dtype = dtype.newbyteorder(">" if configuration.get("endian") == "big" else "<")
+        elif name in _BYTE_CODECS:
+            byte_codecs.append(numcodecs.get_codec({"id": name}))
+        else:
+            return None
+    return decoder(byte_codecs, dtype, shape, order)
+
+
+def decoder(
+    codecs: Sequence[Any], dtype: np.dtype, shape: Sequence[int], order: Sequence[int]
+) -> Decoder:
+    """`order` lists the axes as they are stored, slowest first."""
+    stored_shape = [shape[axis] for axis in order]
+    axes = np.argsort(order).tolist()
+    out = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
+
+    def decode(data: Any) -> np.ndarray:
+        for codec in reversed(codecs):
+            # Codecs do not check that they filled `out`, so it is given only when it must fit.
+            fits = _declared_size(codec.codec_id, data) == len(out) and codec is codecs[0]
+            data = codec.decode(data, out if fits else None)
+        flat = np.frombuffer(ensure_contiguous_ndarray(data), dtype)
+        return flat.reshape(stored_shape).transpose(axes)
+
+    return decode
+
+
+def _declared_size(codec: str, data: Any) -> int | None:
+    """The decoded size that a Blosc or Zstandard (RFC 8878, 3.1.1.1) header states."""
+    if codec not in ("blosc", "zstd"):
+        return None
+    head = bytes(ensure_contiguous_ndarray(data).view(np.uint8)[:18])
+    if codec == "blosc":
+        if int.from_bytes(head[12:16], "little") > len(data):  # Blosc would read past the end
+            raise ValueError("it is cut short")
+        return int.from_bytes(head[4:8], "little")
+    if len(head) < 18 or head[4] < 0x80:  # a size under 64 KB, or none
+        return None
+    start = 5 + (not head[4] & 0x20) + (0, 1, 2, 4)[head[4] & 3]
+    return int.from_bytes(head[start : start + (1 << (head[4] >> 6))], "little")

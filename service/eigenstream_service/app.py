@@ -1,0 +1,91 @@
+"""The ASGI application."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from eigenstream_service.context import Context
+from eigenstream_service.guard import DOCS_ASSETS, check_request
+from eigenstream_service.problems import problem, problem_of
+from eigenstream_service.routes import OPERATIONS
+from eigenstream_service.routes.openapi import add_operation, complete_document
+from eigenstream_service.routes.operations import STREAM_PREFIX
+from eigenstream_service.routes.replies import problem_response
+from eigenstream_service.settings import Settings
+
+_BUSIEST = {
+    (operation.method, operation.path.rpartition("/")[2]): operation
+    for operation in OPERATIONS
+    if operation.busy
+}
+
+
+def create_app(settings: Settings) -> ASGIApp:
+    """The database must have been migrated."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        with Context(settings) as context:
+            yield {"context": context}
+
+    api = FastAPIOffline(
+        title="Eigenstream",
+        summary="Exact principal component analysis for data that never stops arriving.",
+        version=version("eigenstream"),
+        redoc_url=None,
+        static_url=DOCS_ASSETS,
+        lifespan=lifespan,
+        exception_handlers={HTTPException: _routing_problem},
+    )
+    for operation in OPERATIONS:
+        add_operation(api, operation)
+    api.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
+    complete_document(api)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            path = scope["path"]
+            try:
+                check_request(path, dict(scope["headers"]), settings.tokens)
+            except Exception as error:
+                return await problem_response(problem_of(error))(scope, receive, send)
+            # FastAPI's layers cost more than a one-row projection, so the busiest routes skip them.
+            stream, _, action = path.removeprefix(STREAM_PREFIX).partition("/")
+            if stream and (operation := _BUSIEST.get((scope["method"], action))):
+                scope["path_params"] = {"stream": stream}
+                return await (await operation.answer(scope, receive))(scope, receive, send)
+        return await api(scope, receive, send)
+
+    return app
+
+
+def create_worker_app() -> ASGIApp:
+    """For the processes that `serve` starts."""
+    if (parent := multiprocessing.parent_process()) is not None:
+        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    return create_app(Settings.handed_over())
+
+
+def _end_with(parent: multiprocessing.process.BaseProcess) -> None:
+    """Workers that outlived a killed `serve` would keep its port from the next one."""
+    parent.join()
+    os._exit(1)
+
+
+async def _routing_problem(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    code = "method_not_allowed" if error.status_code == 405 else "route_not_found"
+    detail = f"{request.method} is not served at this path; /docs lists what is"
+    response = problem_response(problem(error.status_code, code, detail))
+    response.headers.update(error.headers or {})
+    return response

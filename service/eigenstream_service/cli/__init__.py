@@ -1,0 +1,40 @@
+"""The `eigenstream` command."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from eigenstream.errors import EigenstreamError
+
+_COMMANDS = ("serve", "fit", "project")
+
+
+class _Commands(click.Group):
+    """Each command is imported when it is used, so that `fit` never loads the server."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # as after `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise SystemExit(1) from None
+        except (EigenstreamError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="eigenstream")
+def main() -> None:
+    """Exact principal component analysis, out of core and over HTTP."""

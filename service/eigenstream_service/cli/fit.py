@@ -1,0 +1,56 @@
+"""`eigenstream fit`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from eigenstream import Model, fit
+from eigenstream.archive import check_target
+from eigenstream.errors import listing
+from eigenstream.options import FitOptions, SourceOptions
+from eigenstream_service.cli.flags import flags_for, given_options
+from eigenstream_service.cli.progress import progress_bar
+
+_MOST_LINES = 30
+_BAR_WIDTH = 20
+
+
+@click.command("fit", params=flags_for(FitOptions, SourceOptions))
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option("-o", "--output", type=Path, metavar="MODEL.zarr", help="Save the model here.")
+@click.option("--json", "as_json", is_flag=True, help="Print the model as JSON.")
+@click.option("--memory", metavar="SIZE", help="The memory that a pass may use.  [default: 1GB]")
+def command(
+    sources: tuple[str, ...], output: Path | None, as_json: bool, memory: str | None, **flags: Any
+) -> None:
+    """Fit a model to Zarr arrays, or to CSV, JSON or npy files."""
+    options = given_options(FitOptions, flags) | given_options(SourceOptions, flags)
+    if output is not None:
+        check_target(output, "model")  # before the pass, which may be long
+    with progress_bar("Reading") as progress:
+        model = fit(sources, memory=memory, progress=progress, **options)
+    if output is not None:
+        model.save(output)
+    if as_json:
+        click.echo(json.dumps({"version": None, "parts": [], **model.summary()}))
+    else:
+        click.echo(_variance_table(model))
+
+
+def _variance_table(model: Model) -> str:
+    lines = [f"{model.rows:,} rows × {len(model.columns):,} columns, rank {model.rank:,}"]
+    if model.schema.labels:
+        lines.append(f"Labels, left out: {listing(model.schema.labels)}")
+    lines += ["", f"{'':7}{'Variance':>13}{'Std. dev.':>13}{'Share':>9}{'Cumulative':>12}"]
+    table = model.variance_table().values
+    for number, (variance, share, cumulative) in enumerate(table, 1):
+        if number == _MOST_LINES < len(table):
+            lines.append("…")
+        if number < _MOST_LINES or number == len(table):
+            figures = f"{variance:13.7g}{variance**0.5:13.7g}{share:9.2%}{cumulative:12.2%}"
+            lines.append(f"PC{number:<5}{figures}  {'█' * round(share * _BAR_WIDTH)}".rstrip())
+    if model.notes:
+        lines += ["", *(f"Note: {note}" for note in model.notes)]
+    return "\n".join(lines)

@@ -1,0 +1,25 @@
+"""A progress bar on standard error, when that is a terminal."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from eigenstream.fitting import Progress
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich import console, progress
+
+    columns = (
+        *progress.Progress.get_default_columns(),
+        progress.TextColumn("{task.completed:,.0f} rows"),
+    )
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

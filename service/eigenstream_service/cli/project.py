@@ -1,0 +1,33 @@
+"""`eigenstream project`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from eigenstream import Model, load
+from eigenstream.errors import Invalid, quote
+from eigenstream.options import BulkProjectOptions
+from eigenstream.projections import project_source, save_scores, write_csv
+from eigenstream_service.cli.flags import flags_for, given_options
+from eigenstream_service.cli.progress import progress_bar
+
+
+@click.command("project", params=flags_for(BulkProjectOptions))
+@click.argument("model_path", metavar="MODEL")
+@click.argument("source")
+@click.option(
+    "-o", "--output", type=Path, metavar="SCORES", help="A new .zarr, .csv or .npy. Default: print."
+)
+def command(model_path: str, source: str, output: Path | None, **flags: Any) -> None:
+    """Turn a source's rows into scores, in order."""
+    options = BulkProjectOptions(**given_options(BulkProjectOptions, flags))
+    if not isinstance(model := load(model_path), Model):
+        raise Invalid("not_a_model", f"{quote(model_path)} holds Moments; decompose them first")
+    with progress_bar("Projecting") as progress:
+        sheets = project_source(model, source, options, progress)
+        if output is None:
+            write_csv(sheets, sys.stdout.buffer)
+        else:
+            save_scores(sheets, output)

@@ -1,0 +1,64 @@
+"""Folding pieces into their part's checkpoint."""
+
+import time
+from collections.abc import Iterator
+
+from eigenstream_service.parts import checkpoint_seconds, fold
+from eigenstream_service.payloads import pack, parse_schema
+from eigenstream_service.store import parts, streams
+from eigenstream_service.store.database import Database
+from eigenstream_service.store.parts import Backlog
+
+_WORTH_SECONDS = 0.03
+_OLD_SECONDS = 3.0
+_CROWDED_SECONDS = 1.0
+_ROUND_SECONDS = 0.5
+_ROUND_PIECES = 10_000
+
+
+def compact_due(database: Database) -> bool:
+    """One round for each part that needs it. Says whether any did."""
+    # The revision check makes a race harmless; the lock only saves the wasted work.
+    with database.exclusive("compaction", wait=False) as held:
+        if not held:
+            return False
+        with database.read() as connection:
+            backlog = parts.backlog(connection)
+        crowded = sum(part.work for part in backlog) > _CROWDED_SECONDS
+        due = [part for part in backlog if crowded or _is_due(part)]
+        for part in due:
+            compact(database, part.part_id)
+        return bool(due)
+
+
+def _is_due(part: Backlog) -> bool:
+    """Wide parts wait longer, since their checkpoints cost more to rewrite."""
+    cost = checkpoint_seconds(part.width)
+    return (
+        part.work >= _WORTH_SECONDS + cost or time.time() - part.oldest >= _OLD_SECONDS + 20 * cost
+    )
+
+
+def compact(database: Database, part_id: int) -> bool:
+    """One bounded round. False if the part was changed or deleted meanwhile."""
+    folded: list[int] = []
+    with database.read() as connection:
+        part = parts.find_by_id(connection, part_id)
+        stream = part and streams.find_by_id(connection, part.stream_id)
+        if not part or not stream or (schema := parse_schema(stream.schema)) is None:
+            return False
+
+        def payloads() -> Iterator[bytes | None]:
+            yield parts.checkpoint(connection, part_id)
+            remaining = _ROUND_SECONDS + 4 * checkpoint_seconds(len(schema.columns))
+            for piece_id, work, payload in parts.pieces_of(connection, part_id):
+                folded.append(piece_id)
+                yield payload
+                remaining -= work
+                if remaining <= 0 or len(folded) == _ROUND_PIECES:
+                    return
+
+        moments = fold(schema, payloads())
+    checkpoint = pack(moments)
+    with database.write() as connection:
+        return parts.set_checkpoint(connection, part, checkpoint, moments.rows, folded)

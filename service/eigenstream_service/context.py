@@ -1,0 +1,44 @@
+"""What one web worker holds while it runs."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+
+from eigenstream.blas import single_threaded_blas
+from eigenstream_service.housekeeping import Housekeeping
+from eigenstream_service.ingest import Ingest
+from eigenstream_service.names import Names
+from eigenstream_service.settings import Settings
+from eigenstream_service.store.database import Database
+
+Result = TypeVar("Result")
+
+
+class Context(ExitStack):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.enter_context(single_threaded_blas())  # requests compute side by side
+        self.settings = settings
+        self.database = Database(settings.data_dir)
+        self.callback(self.database.close)
+        self.names = Names(self.database)
+        self.ingest = Ingest(self.database, self.names)
+        self.callback(self.ingest.close)
+        #: Fits have threads of their own, so that a queue of them holds up nothing else.
+        self.fit_threads = self.enter_context(ThreadPoolExecutor(4, "fit"))
+        self.callback(Housekeeping(settings, self.database, self.ingest).close)
+
+    async def read(self, query: Callable[[Connection], Result]) -> Result:
+        return await asyncio.to_thread(_inside, self.database.read, query)
+
+    async def write(self, change: Callable[[Connection], Result]) -> Result:
+        return await asyncio.to_thread(_inside, self.database.write, change)
+
+
+def _inside(transaction: Callable[[], Any], work: Callable[[Connection], Result]) -> Result:
+    with transaction() as connection:
+        return work(connection)

@@ -1,0 +1,37 @@
+"""Who may ask: tokens, and the Host and Origin checks that keep web pages out."""
+
+import hmac
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from eigenstream_service.problems import Forbidden, Unauthorized
+from eigenstream_service.settings import is_loopback
+
+DOCS_ASSETS = "/docs-assets"
+
+_PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json"})
+
+
+def check_request(path: str, headers: dict[bytes, bytes], tokens: tuple[str, ...]) -> None:
+    host = headers.get(b"host", b"")
+    # Without tokens, a page whose name was rebound to 127.0.0.1 is told apart only by that name.
+    if not tokens and not _names_loopback(host):
+        message = "the Host header must be localhost or a loopback address, unless a token is set"
+        raise Forbidden("host_not_allowed", message)
+    # Any page can post a body of any type here, and its browser then names it in Origin.
+    origin = headers.get(b"origin")
+    if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
+        raise Forbidden("origin_not_allowed", "requests from another site's pages are refused")
+    if tokens and path not in _PUBLIC_PATHS and not path.startswith(f"{DOCS_ASSETS}/"):
+        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+        matches = [hmac.compare_digest(given.strip(), token.encode()) for token in tokens]
+        if scheme.lower() != b"bearer" or not any(matches):
+            raise Unauthorized("invalid_token", "send a valid token as Authorization: Bearer TOKEN")
+
+
+@lru_cache(maxsize=64)
+def _names_loopback(host: bytes) -> bool:
+    try:
+        return b"@" not in host and is_loopback(urlsplit(f"//{host.decode()}").hostname or "")
+    except ValueError:
+        return False

@@ -1,0 +1,63 @@
+"""Submitting a job, and a runner's hold on one."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import Connection
+
+from eigenstream_service import schemas
+from eigenstream_service.retries import Reply, Retry, earlier_reply, remember
+from eigenstream_service.store import jobs, streams
+from eigenstream_service.store.database import Database
+from eigenstream_service.store.streams import Stream
+
+
+class LeaseLost(Exception):
+    """The job was cancelled, or another runner has it now."""
+
+
+class Lease:
+    def __init__(self, job: jobs.Job) -> None:
+        self.job = job
+        self.progress = 0.0
+        self.lost = False
+
+    def stream(self, connection: Connection) -> Stream:
+        if (stream := streams.find_by_id(connection, self.job.stream_id)) is None:
+            raise LeaseLost
+        return stream
+
+    def report(self, done: int, total: int) -> None:
+        if self.lost:
+            raise LeaseLost
+        self.progress = done / total
+
+    def finish(self, connection: Connection, result: str) -> None:
+        """Call inside the transaction that stores the result: both commit, or neither."""
+        if not jobs.update_held(connection, self.job, state="done", progress=1.0, outcome=result):
+            raise LeaseLost
+
+
+def submit(
+    database: Database,
+    kind: str,
+    retry: Retry | None,
+    find_stream: Callable[[Connection], Stream],
+    make_request: Callable[[Connection, Stream], dict[str, Any]],
+) -> Reply:
+    with database.write() as connection:
+        stream = find_stream(connection)
+        if reply := earlier_reply(connection, stream.id, retry):
+            return reply
+        job = jobs.add(connection, stream.id, kind, json.dumps(make_request(connection, stream)))
+        return remember(connection, stream.id, retry, Reply(202, describe(job)))
+
+
+def describe(job: jobs.Job) -> str:
+    outcome = json.loads(job.outcome or "null")
+    result, error = (outcome, None) if job.state == "done" else (None, outcome)
+    described = {"id": job.id, "state": job.state, "progress": job.progress}
+    return schemas.Job.model_validate(
+        described | {"result": result, "error": error}
+    ).model_dump_json()

@@ -1,0 +1,70 @@
+"""Rows, Moments, Models and schemas as the database holds them.
+
+A payload is a 4-byte length, that much JSON, and then the arrays that the JSON lists.
+"""
+
+import json
+import math
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from eigenstream.archive import Record
+from eigenstream.columns import Schema
+from eigenstream.model import Model
+from eigenstream.moments import Moments
+from eigenstream.selection import Rows
+
+_SYMMETRIC = "cross_products"
+
+
+def pack(value: Rows | Moments | Model) -> bytes:
+    if isinstance(value, Rows):
+        present = {name: array for name, array in vars(value).items() if hasattr(array, "shape")}
+        record = Record("rows", {}, present)
+    else:
+        record = value.to_record()
+    arrays = {
+        name: array[_triangle(len(array))] if name == _SYMMETRIC else np.ascontiguousarray(array)
+        for name, array in record.arrays.items()
+    }
+    listed = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
+    header = json.dumps(record.header() | {"arrays": listed}).encode()
+    header += b" " * (-(len(header) + 4) % 16)  # aligns the arrays
+    buffers = (array.reshape(-1).view(np.uint8).data for array in arrays.values())
+    return b"".join([len(header).to_bytes(4, "little"), header, *buffers])
+
+
+def unpack(payload: bytes) -> Any:
+    offset = 4 + int.from_bytes(payload[:4], "little")
+    header = json.loads(payload[4:offset])
+    arrays = {}
+    for name, dtype, shape in header["arrays"]:
+        arrays[name] = np.frombuffer(payload, dtype, math.prod(shape), offset).reshape(shape)
+        offset += arrays[name].nbytes
+    record = Record.from_header(header, arrays)
+    if record.kind == "rows":
+        return Rows(arrays["values"], arrays.get("weights"), arrays.get("counts"))
+    if record.kind == "model":
+        return Model.from_record(record)
+    lower = _triangle(len(arrays["mean"]))
+    square = np.empty(lower.shape)
+    square[lower] = square.T[lower] = arrays[_SYMMETRIC]
+    arrays[_SYMMETRIC] = square
+    return Moments.from_record(record)
+
+
+@lru_cache(maxsize=4)
+def _triangle(width: int) -> np.ndarray:
+    return np.tri(width, dtype=bool)
+
+
+@lru_cache(maxsize=1024)
+def schema_text(schema: Schema) -> str:
+    return json.dumps(schema.to_json())
+
+
+@lru_cache(maxsize=1024)
+def parse_schema(text: str | None) -> Schema | None:
+    return None if text is None else Schema.from_json(json.loads(text))

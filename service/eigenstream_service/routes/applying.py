@@ -1,0 +1,113 @@
+"""Applying a model: project, reconstruct and denoise."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+from starlette.responses import Response
+
+from eigenstream.errors import Invalid, TooLarge
+from eigenstream.formats.csv_layout import NUMBER
+from eigenstream.frames import as_table
+from eigenstream.model import Model
+from eigenstream.options import ApplyOptions, Header, Labels, Names, ProjectOptions
+from eigenstream.tables import Sheet, Table
+from eigenstream_service import schemas
+from eigenstream_service.routes.calls import Call
+from eigenstream_service.routes.operations import STREAM, operation
+from eigenstream_service.routes.replies import ReplyFormat, negotiate, sheet_response
+
+Reference = Annotated[str, Meta(description="A version, or latest.")]
+Method = Callable[[Model, Table, Any, Names | None], Sheet]
+
+# Work up to about a millisecond runs on the event loop: a thread hop would cost more than it saves.
+_INLINE_PRODUCTS = 2**23
+_INLINE_NUMBERS_IN = 2**18
+_INLINE_NUMBERS_OUT = 2**14
+_is_number = re.compile(NUMBER).fullmatch
+
+
+class RowsQuery(ApplyOptions, frozen=True):
+    model: Reference = "latest"
+    format: ReplyFormat = None
+    labels: Labels = None
+    header: Header = None
+
+
+class ScoresQuery(ProjectOptions, frozen=True):
+    model: Reference = "latest"
+    format: ReplyFormat = None
+    labels: Labels = None
+    header: Header = None
+
+
+class OneRowQuery(ScoresQuery, frozen=True, kw_only=True):
+    x: Annotated[str, Meta(description="The row's values, separated by commas.", examples=["1,2"])]
+
+
+@operation("POST", f"{STREAM}/project", body="rows", reply=schemas.Scores, busy=True)
+async def project(call: Call[ScoresQuery]) -> Response:
+    """Rows to scores, one for one and in order."""
+    return await _apply(call, Model.project_table, "scores")
+
+
+@operation("GET", f"{STREAM}/project", reply=schemas.Scores, busy=True)
+async def project_one_row(call: Call[OneRowQuery]) -> Response:
+    """One row to its scores."""
+    cells = [cell.strip() for cell in call.query.x.split(",")]
+    if not any(cells):
+        raise Invalid("invalid_option", "x is empty; give the row's values, as in x=1,2,3")
+    row = as_table([float(cell) if _is_number(cell) else cell for cell in cells])
+    return await _apply(call, Model.project_table, "scores", row)
+
+
+@operation("POST", f"{STREAM}/reconstruct", body="rows", reply=schemas.Rows, busy=True)
+async def reconstruct(call: Call[RowsQuery]) -> Response:
+    """Scores, or their first few columns, to rows in the original units."""
+    return await _apply(call, Model.reconstruct_table, "rows")
+
+
+@operation("POST", f"{STREAM}/denoise", body="rows", reply=schemas.Rows, busy=True)
+async def denoise(call: Call[RowsQuery]) -> Response:
+    """Rows to their reconstruction from the model's components."""
+    return await _apply(call, Model.denoise_table, "rows")
+
+
+async def _apply(
+    call: Call[RowsQuery | ScoresQuery],
+    method: Method,
+    key: Literal["scores", "rows"],
+    table: Table | None = None,
+) -> Response:
+    query = call.query
+    reply_format = negotiate(query.format, call.headers.get(b"accept"))
+    version, model = await call.context.names.model(call.stream, query.model)
+    if table is None:
+        upload = await call.upload()
+        takes_scores = method is Model.reconstruct_table
+        expected = (model.score_schema, ()) if takes_scores else (model.schema, model.columns)
+        if upload.is_quick_to_read:
+            table = upload.read(query.header, *expected)
+        else:
+            table = await asyncio.to_thread(upload.read, query.header, *expected)
+
+    count, width = table.values.shape
+    kept = min(model.n_components, query.n_components or model.n_components)
+    numbers_out = count * (kept if key == "scores" else len(model.columns))
+    # A few scores can stand for very many numbers.
+    if numbers_out > (most := call.context.settings.max_body // 2):
+        message = f"the reply would hold {numbers_out:,} numbers, and the limit is {most:,}"
+        raise TooLarge("reply_too_large", f"{message}; send fewer rows at a time")
+
+    def answer(table: Table) -> Response:
+        return sheet_response(method(model, table, query, query.labels), version, reply_format, key)
+
+    if (
+        count * width <= _INLINE_NUMBERS_IN
+        and numbers_out + count * abs(width - len(model.columns)) <= _INLINE_NUMBERS_OUT
+        and count * model.components.size <= _INLINE_PRODUCTS
+    ):
+        return answer(table)
+    return await asyncio.to_thread(answer, table)

@@ -1,0 +1,122 @@
+"""A request, parsed at the edge."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.types import Receive, Scope
+
+from eigenstream.errors import Invalid, TooLarge, Unreadable, Unsupported, listing, quote
+from eigenstream.formats import FORMATS, Format, sniff
+from eigenstream.options import Options, is_list, option_fields, parse_options
+from eigenstream_service.context import Context
+from eigenstream_service.retries import Retry
+from eigenstream_service.uploads import Upload
+
+STREAM_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"
+
+_OPTIONS_BYTES = 2**20
+_BY_MEDIA_TYPE = {name.encode(): known for known in FORMATS for name in known.media_types}
+#: Types that clients send by default, and that so say nothing.
+_UNSTATED = {b"", b"application/x-www-form-urlencoded", b"application/octet-stream", b"text/plain"}
+_is_stream_name = re.compile(STREAM_NAME).fullmatch
+
+Query = TypeVar("Query", bound=Options, covariant=True)
+
+
+@dataclass
+class Call(Generic[Query]):
+    scope: Scope
+    receive: Receive
+    context: Context
+    headers: dict[bytes, bytes]
+    query: Query
+    #: The options that the query names, without defaults.
+    given: Mapping[str, Any]
+
+    @property
+    def stream(self) -> str:
+        name: str = self.scope["path_params"]["stream"]
+        if not _is_stream_name(name):
+            rule = "up to 128 letters, digits, _ . and -, not starting with . or -"
+            raise Invalid("invalid_name", f"{quote(name)} cannot name a stream; use {rule}")
+        return name
+
+    def path_value(self, name: str) -> str:
+        return str(self.scope["path_params"][name])
+
+    async def body(self, limit: int, hint: str) -> bytes:
+        if self.headers.get(b"content-encoding", b"identity").lower() != b"identity":
+            raise Unsupported("unsupported_encoding", "send the body without a Content-Encoding")
+        size = 0
+        blocks = []
+        too_large = int(self.headers.get(b"content-length", 0)) > limit
+        while not too_large:
+            message = await self.receive()
+            if message["type"] != "http.request":
+                raise Unreadable("cut_short", "the connection closed before the body ended")
+            blocks.append(message["body"])
+            size += len(blocks[-1])
+            too_large = size > limit
+            if not too_large and not message.get("more_body"):
+                return b"".join(blocks)
+        raise TooLarge("body_too_large", f"the body is over the limit of {limit:,} bytes; {hint}")
+
+    async def upload(self) -> Upload:
+        settings = self.context.settings
+        stated = _stated_format(self.headers.get(b"content-type", b""))
+        data = await self.body(settings.max_body, "send fewer rows at a time, or raise --max-body")
+        return Upload(data, stated if stated and data else sniff(data), settings.max_columns)
+
+    async def options(self, kind: type[Options]) -> tuple[dict[str, Any], bytes]:
+        """The checked options of a JSON body, which may be empty, and that body."""
+        data = await self.body(_OPTIONS_BYTES, "it holds only options; rows go to chunks")
+        try:
+            given = msgspec.json.decode(data.strip() or b"{}", type=dict[str, Any])
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            refusal = Invalid if isinstance(error, msgspec.ValidationError) else Unreadable
+            message = f"the body must be a JSON object of options: {error}"
+            raise refusal("unreadable_options", message) from None
+        return _checked(kind, given, text=False)[1], data
+
+    def retry(self, body: bytes) -> Retry | None:
+        if (key := self.headers.get(b"idempotency-key")) is None:
+            return None
+        scope = self.scope
+        return Retry.of(
+            key, scope["method"].encode(), scope["path"].encode(), scope["query_string"], body
+        )
+
+
+@lru_cache(maxsize=256)
+def parse_query(kind: type[Options], query_string: bytes) -> tuple[Any, Mapping[str, Any]]:
+    fields = option_fields(kind)
+    given: dict[str, str] = {}
+    for name, value in parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True):
+        if name in given and name in fields and not is_list(fields[name].type):
+            raise Invalid("invalid_option", f"{name} is given twice")
+        given[name] = f"{given[name]},{value}" if name in given else value
+    return _checked(kind, given, text=True)
+
+
+def _checked(
+    kind: type[Options], given: Mapping[str, Any], *, text: bool
+) -> tuple[Options, dict[str, Any]]:
+    options = parse_options(kind, given, text=text)
+    return options, {name: getattr(options, name) for name in given}
+
+
+def _stated_format(content_type: bytes) -> Format | None:
+    media_type = content_type.partition(b";")[0].strip().lower()
+    if media_type in _UNSTATED:
+        return None
+    if media_type not in _BY_MEDIA_TYPE:
+        known = listing([known.media_types[0] for known in FORMATS])
+        stated = quote(media_type.decode(errors="replace"))
+        message = f"Content-Type {stated} is not read; send the file itself as one of {known}"
+        raise Unsupported("unsupported_format", message)
+    return _BY_MEDIA_TYPE[media_type]

@@ -1,0 +1,73 @@
+"""Watching and cancelling jobs."""
+
+import asyncio
+import json
+import time
+from typing import Annotated
+
+from msgspec import Meta
+from sqlalchemy import Connection
+from starlette.responses import Response
+
+from eigenstream.errors import quote
+from eigenstream.options import Options
+from eigenstream_service import schemas
+from eigenstream_service.leases import describe
+from eigenstream_service.names import NAME_SECONDS
+from eigenstream_service.problems import NotFound
+from eigenstream_service.retries import Reply
+from eigenstream_service.routes.calls import Call
+from eigenstream_service.routes.operations import operation
+from eigenstream_service.routes.replies import json_response, keyed_response
+from eigenstream_service.store import jobs
+
+_POLL_SECONDS = 0.05
+
+
+class WaitOptions(Options, frozen=True):
+    wait: Annotated[
+        float,
+        Meta(ge=0, le=3600, description="Hold the reply this many seconds for the job's end."),
+    ] = 0
+
+
+@operation("GET", "/v1/jobs/{id}", reply=schemas.Job)
+async def get_job(call: Call[WaitOptions]) -> Response:
+    """A job's state and progress, and then its result or its error."""
+    deadline = time.monotonic() + call.query.wait
+    while True:
+        job = await call.context.read(lambda connection: _find(connection, call))
+        if job.state not in jobs.UNFINISHED or time.monotonic() >= deadline:
+            return await _settled(job)
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+@operation("DELETE", "/v1/jobs/{id}", reply=schemas.Job)
+async def cancel_job(call: Call[Options]) -> Response:
+    """Cancel a job. It leaves nothing behind. A job that has ended stays as it is."""
+
+    def cancel(connection: Connection) -> jobs.Job:
+        jobs.cancel(connection, _find(connection, call).id)
+        return _find(connection, call)
+
+    return await _settled(await call.context.write(cancel))
+
+
+def job_response(reply: Reply) -> Response:
+    response = keyed_response(reply)
+    response.headers["Location"] = f"/v1/jobs/{json.loads(reply.body)['id']}"
+    return response
+
+
+async def _settled(job: jobs.Job) -> Response:
+    if job.kind == "fit" and job.state == "done":  # until every worker sees its model
+        await asyncio.sleep(NAME_SECONDS)
+    return json_response(describe(job))
+
+
+def _find(connection: Connection, call: Call[Options]) -> jobs.Job:
+    given = call.path_value("id")
+    is_id = given.isascii() and given.isdigit() and len(given) < 18
+    if not is_id or (job := jobs.find(connection, int(given))) is None:
+        raise NotFound("job_not_found", f"there is no job {quote(given)}")
+    return job

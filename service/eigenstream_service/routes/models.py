@@ -1,0 +1,147 @@
+"""Fitting, listing, reading and deleting models."""
+
+import asyncio
+import json
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from sqlalchemy import Connection
+from starlette.responses import Response
+
+from eigenstream.model import Model
+from eigenstream.options import FitOptions, Options, parse_options
+from eigenstream.tables import Sheet
+from eigenstream_service import fits, schemas
+from eigenstream_service.names import NAME_SECONDS, find_model, find_stream
+from eigenstream_service.routes.calls import Call
+from eigenstream_service.routes.jobs import job_response
+from eigenstream_service.routes.operations import STREAM, operation
+from eigenstream_service.routes.replies import (
+    MODEL_HEADER,
+    Limit,
+    ReplyFormat,
+    json_response,
+    keyed_response,
+    negotiate,
+    sheet_response,
+)
+from eigenstream_service.store import models
+
+MODEL = STREAM + "/models/{model}"
+
+
+class ModelPaging(Options, frozen=True):
+    after: Annotated[int, Meta(ge=0, le=2**31, description="Start after this version.")] = 0
+    limit: Limit = 100
+
+
+class ModelFormat(Options, frozen=True):
+    format: Annotated[
+        Literal["json", "zarr"], Meta(description="zarr gives the model's file, zipped.")
+    ] = "json"
+
+
+class TableFormat(Options, frozen=True):
+    format: ReplyFormat = None
+
+
+@operation("POST", f"{STREAM}/models", body=FitOptions, reply=schemas.Model, status=201, keyed=True)
+async def fit_model(call: Call[Options]) -> Response:
+    """Decompose every acknowledged row into a new model. `Prefer: respond-async` makes it a job."""
+    name, (given, body) = call.stream, await call.options(FitOptions)
+    as_job = b"respond-async" in call.headers.get(b"prefer", b"").lower()
+    reply = await asyncio.get_running_loop().run_in_executor(
+        None if as_job else call.context.fit_threads,
+        fits.submit if as_job else fits.fit_now,
+        *(call.context.database, name, parse_options(FitOptions, given), call.retry(body)),
+    )
+    if reply.status == 202:
+        return job_response(reply)
+    await asyncio.sleep(NAME_SECONDS)
+    response, version = keyed_response(reply), str(json.loads(reply.body)["version"])
+    response.headers.update({MODEL_HEADER: version, "Location": f"{call.scope['path']}/{version}"})
+    return response
+
+
+@operation("GET", f"{STREAM}/models", reply=schemas.Page[schemas.Model])
+async def list_models(call: Call[ModelPaging]) -> Response:
+    """The stream's models, oldest first."""
+    name, limit = call.stream, call.query.limit
+
+    def page(connection: Connection) -> str:
+        stream = find_stream(connection, name)
+        found = models.page(connection, stream.id, call.query.after, limit + 1)
+        items = [schemas.Model.model_validate_json(summary) for summary in found[:limit]]
+        path = call.scope["path"]
+        following = f"{path}?after={items[-1].version}&limit={limit}" if found[limit:] else None
+        return schemas.Page[schemas.Model](items=items, next=following).model_dump_json()
+
+    return json_response(await call.context.read(page))
+
+
+@operation("GET", MODEL, reply=schemas.Model)
+async def get_model(call: Call[ModelFormat]) -> Response:
+    """A model's summary, or its file."""
+    name, reference = call.stream, call.path_value("model")
+
+    def summary(connection: Connection) -> tuple[int, Response]:
+        key = find_model(connection, name, reference)
+        return key.version, json_response(models.summary(connection, key.id) or "")
+
+    if call.query.format == "json":
+        version, response = await call.context.read(summary)
+    else:
+        version, model = await call.context.names.model(name, reference)
+        response = Response(await asyncio.to_thread(_zipped, model), media_type="application/zip")
+        response.headers["Content-Disposition"] = (
+            f'attachment; filename="{name}-{version}.zarr.zip"'
+        )
+    response.headers[MODEL_HEADER] = str(version)
+    return response
+
+
+@operation("DELETE", MODEL, status=204)
+async def delete_model(call: Call[Options]) -> Response:
+    """Delete a model. Its version is never used again."""
+    name, reference = call.stream, call.path_value("model")
+    await call.context.write(
+        lambda found: models.delete(found, find_model(found, name, reference).id)
+    )
+    await asyncio.sleep(NAME_SECONDS)
+    return Response(status_code=204)
+
+
+@operation("GET", f"{MODEL}/components", reply=schemas.Rows)
+async def get_components(call: Call[TableFormat]) -> Response:
+    """The axes, of unit length: a row for each component."""
+    return await _table(call, lambda model: Sheet(model.columns, model.components))
+
+
+@operation("GET", f"{MODEL}/loadings", reply=schemas.Rows)
+async def get_loadings(call: Call[TableFormat]) -> Response:
+    """Each axis times the root of its eigenvalue: a row for each component."""
+    return await _table(call, lambda model: Sheet(model.columns, model.loadings))
+
+
+@operation("GET", f"{MODEL}/variance", reply=schemas.Rows)
+async def get_variance(call: Call[TableFormat]) -> Response:
+    """Each component's variance, its share, and the share so far."""
+    return await _table(call, Model.variance_table)
+
+
+async def _table(call: Call[TableFormat], sheet_of: Callable[[Model], Sheet]) -> Response:
+    reply_format = negotiate(call.query.format, call.headers.get(b"accept"))
+    version, model = await call.context.names.model(call.stream, call.path_value("model"))
+    return await asyncio.to_thread(
+        lambda: sheet_response(sheet_of(model), version, reply_format, "rows")
+    )
+
+
+def _zipped(model: Model) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.zip")
+        model.save(path)
+        return path.read_bytes()

@@ -1,0 +1,159 @@
+"""The OpenAPI document, from the operations' own declarations."""
+
+import inspect
+import re
+from typing import Any
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+
+from eigenstream.formats import CSV, JSON, NPY
+from eigenstream.options import FitOptions, Options, SourceOptions, is_list, option_fields
+from eigenstream_service import schemas
+from eigenstream_service.imports import ImportOptions
+from eigenstream_service.routes.calls import STREAM_NAME
+from eigenstream_service.routes.operations import Operation
+from eigenstream_service.routes.replies import MODEL_HEADER, PROBLEM_JSON
+
+_TEXT = {"type": "string"}
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_PATH_PARAMETERS: dict[str, dict[str, Any]] = {
+    "stream": {"schema": _TEXT | {"pattern": STREAM_NAME}, "example": "demo"},
+    "model": {"schema": _TEXT, "description": "A version, or latest.", "example": "latest"},
+    "id": {"schema": {"type": "integer", "minimum": 1}, "example": 1},
+}
+_KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "schema": _TEXT | {"minLength": 1, "maxLength": 255},
+    "description": "A request repeated with this key takes effect once, and gets its first reply.",
+}
+_PREFER = {"name": "Prefer", "in": "header", "schema": {"enum": ["respond-async"]}}
+_OPTION_EXAMPLES: dict[type[Options], dict[str, Any]] = {
+    FitOptions: {"n_components": 2},
+    SourceOptions: {"header": True},
+    ImportOptions: {"source": "measurements.zarr"},
+}
+
+
+def _list_of(items: dict[str, Any], title: str | None = None) -> dict[str, Any]:
+    return {"type": "array", "items": items} | ({"title": title} if title else {})
+
+
+_CELL = {"type": ["number", "string", "null"]}
+_RECORD = {"type": "object", "additionalProperties": _CELL}
+_JSON_ROWS = {
+    "anyOf": [
+        _list_of(_list_of(_CELL), "Rows"),
+        _list_of(_CELL, "One row"),
+        _list_of(_RECORD, "Records"),
+        _RECORD | {"title": "One record"},
+        {
+            "title": "Named rows",
+            "type": "object",
+            "properties": {"columns": _list_of(_TEXT), "rows": _list_of(_list_of(_CELL))},
+            "required": ["rows"],
+            "additionalProperties": False,
+        },
+    ]
+}
+_ROWS_BODY = {
+    "required": True,
+    "content": {
+        JSON.media_types[0]: {"schema": _JSON_ROWS, "example": [[1, 1], [1, 2], [4, 4], [5, 4]]},
+        CSV.media_types[0]: {"schema": _TEXT, "example": "1,1\n1,2\n4,4\n5,4\n"},
+        NPY.media_types[0]: _BINARY,
+    },
+}
+_PROBLEM = {
+    "description": "A refusal. It changed nothing.",
+    "content": {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+}
+
+
+def add_operation(api: FastAPI, operation: Operation) -> None:
+    async def endpoint(request: Request) -> Response:
+        return await operation.answer(request.scope, request.receive)
+
+    handler = operation.handler
+    api.add_api_route(
+        operation.path,
+        endpoint,
+        methods=[operation.method],
+        name=handler.__name__,
+        operation_id=handler.__name__,
+        description=inspect.getdoc(handler),
+        tags=[handler.__module__.rpartition(".")[2]],
+        status_code=operation.status,
+        response_model=operation.reply,
+        responses=_responses(operation),
+        openapi_extra=_request(operation),
+    )
+
+
+def complete_document(api: FastAPI) -> None:
+    """Declare the bearer token, which is checked before FastAPI sees a request."""
+    generate = api.openapi
+
+    def document() -> dict[str, Any]:
+        built = generate()
+        built["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        built["security"] = [{"token": []}, {}]
+        return built
+
+    api.openapi = document  # type: ignore[method-assign]
+
+
+def _request(operation: Operation) -> dict[str, Any]:
+    parameters = [
+        {"name": name, "in": "path", "required": True} | _PATH_PARAMETERS[name]
+        for name in re.findall(r"{(\w+)}", operation.path)
+    ]
+    for name, field in option_fields(operation.query).items():
+        schema = _option_schema(field)
+        described = {"name": name, "in": "query", "description": schema.pop("description")}
+        # A query leaves an option out; it has no null.
+        schema |= next((s for s in schema.pop("anyOf", [{}]) if s.get("type") != "null"), {})
+        style = {"explode": False} if is_list(field.type) else {}
+        parameters.append(described | {"required": field.required, "schema": schema} | style)
+    if operation.keyed:
+        parameters.append(_KEY)
+    if operation.body is FitOptions:
+        parameters.append(_PREFER)
+    request: dict[str, Any] = {"parameters": parameters}
+    if operation.body is not None:
+        request["requestBody"] = (
+            _ROWS_BODY if operation.body == "rows" else _options_body(operation.body)
+        )
+    return request
+
+
+def _option_schema(field: msgspec.structs.FieldInfo) -> dict[str, Any]:
+    has_default = not field.required and field.default not in (None, ())
+    return msgspec.json.schema(field.type) | ({"default": field.default} if has_default else {})
+
+
+def _options_body(kind: type[Options]) -> dict[str, Any]:
+    fields = option_fields(kind)
+    schema = {
+        "type": "object",
+        "properties": {name: _option_schema(field) for name, field in fields.items()},
+        "required": [name for name, field in fields.items() if field.required],
+        "additionalProperties": False,
+    }
+    content = {JSON.media_types[0]: {"schema": schema, "example": _OPTION_EXAMPLES[kind]}}
+    return {"required": bool(schema["required"]), "content": content}
+
+
+def _responses(operation: Operation) -> dict[int | str, dict[str, Any]]:
+    success: dict[str, Any] = {}
+    if operation.reply in (schemas.Scores, schemas.Rows, schemas.Model):
+        success["headers"] = {MODEL_HEADER: {"schema": {"type": "integer"}}}
+    if "format" in option_fields(operation.query):
+        tables = {CSV.media_types[0]: {"schema": _TEXT}, NPY.media_types[0]: _BINARY}
+        is_file = operation.reply is schemas.Model
+        success["content"] = {"application/zip": _BINARY} if is_file else tables
+    responses: dict[int | str, dict[str, Any]] = {operation.status: success}
+    if operation.body is FitOptions:
+        responses[202] = {"model": schemas.Job, "description": "With Prefer: respond-async."}
+    return responses | {"4XX": _PROBLEM, "5XX": _PROBLEM}

@@ -1,0 +1,72 @@
+"""Rendering replies, in the format that the request asks for."""
+
+from functools import lru_cache
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from pydantic import BaseModel
+from starlette.responses import Response
+
+from eigenstream.errors import listing
+from eigenstream.formats import CSV, FORMATS, JSON, Format, csv_tables, json_tables, npy_tables
+from eigenstream.tables import Sheet
+from eigenstream_service.problems import NotAcceptable
+from eigenstream_service.retries import Reply
+from eigenstream_service.schemas import Problem
+
+PROBLEM_JSON = "application/problem+json"
+MODEL_HEADER = "Eigenstream-Model"
+
+ReplyFormat = Annotated[
+    Literal["json", "csv", "npy"] | None, Meta(description="The reply's format. Overrides Accept.")
+]
+Limit = Annotated[int, Meta(ge=1, le=1000, description="The most items on a page.")]
+
+_PROBLEM_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def problem_response(problem: Problem) -> Response:
+    body = problem.model_dump_json(exclude_none=True)
+    return Response(body, problem.status, _PROBLEM_HEADERS.get(problem.status), PROBLEM_JSON)
+
+
+def json_response(body: BaseModel | str, status: int = 200) -> Response:
+    text = body if isinstance(body, str) else body.model_dump_json()
+    return Response(text, status, media_type=JSON.media_types[0])
+
+
+def keyed_response(reply: Reply) -> Response:
+    response = json_response(reply.body, reply.status)
+    if reply.replayed:
+        response.headers["Idempotent-Replayed"] = "true"
+    return response
+
+
+def sheet_response(
+    sheet: Sheet, version: int, reply_format: Format, key: Literal["scores", "rows"]
+) -> Response:
+    if reply_format is JSON:
+        members = {"model": version} | ({"columns": sheet.columns} if key == "rows" else {})
+        body = json_tables.write(sheet, members, key)
+    else:
+        body = csv_tables.write(sheet) if reply_format is CSV else npy_tables.write(sheet.values)
+    return Response(body, 200, {MODEL_HEADER: str(version)}, reply_format.media_types[0])
+
+
+@lru_cache(maxsize=64)
+def negotiate(name: str | None, accept: bytes | None) -> Format:
+    if name is not None:
+        return next(known for known in FORMATS if known.name == name)
+    offers = []
+    for offer in (accept or b"*/*").decode(errors="replace").lower().split(","):
+        media_type, *parameters = (item.strip() for item in offer.split(";"))
+        quality = next((item[2:] for item in parameters if item.startswith("q=")), "1")
+        if quality.strip("0."):  # q runs from 0 to 1, so its text sorts as its value does
+            offers.append((quality.rstrip("0").rstrip("."), "*" not in media_type, media_type))
+    for _, _, media_type in sorted(offers, key=lambda offer: offer[:2], reverse=True):
+        for known in FORMATS:
+            served = known.media_types[0]
+            if media_type in (served, "*/*", served.partition("/")[0] + "/*"):
+                return known
+    served_types = listing([known.media_types[0] for known in FORMATS])
+    raise NotAcceptable("not_acceptable", f"Accept must allow one of {served_types}")

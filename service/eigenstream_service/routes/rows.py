@@ -1,0 +1,32 @@
+"""Getting rows into a stream."""
+
+import asyncio
+
+from starlette.responses import Response
+
+from eigenstream.options import Options, ReadOptions
+from eigenstream_service import imports, schemas
+from eigenstream_service.imports import ImportOptions
+from eigenstream_service.routes.calls import Call
+from eigenstream_service.routes.jobs import job_response
+from eigenstream_service.routes.operations import STREAM, operation
+from eigenstream_service.routes.replies import keyed_response
+
+
+@operation("POST", f"{STREAM}/chunks", body="rows", reply=schemas.ChunkReply, keyed=True, busy=True)
+async def add_chunk(call: Call[ReadOptions]) -> Response:
+    """Add rows, creating the stream if need be. The reply comes once they are on disk."""
+    name, upload = call.stream, await call.upload()
+    reply = await call.context.ingest.add(name, upload, call.given, call.retry(upload.data))
+    return keyed_response(reply)
+
+
+@operation(
+    "POST", f"{STREAM}/imports", body=ImportOptions, reply=schemas.Job, status=202, keyed=True
+)
+async def start_import(call: Call[Options]) -> Response:
+    """Start a job that reads a Zarr array or a file into a part of the stream."""
+    name, (given, body) = call.stream, await call.options(ImportOptions)
+    context = call.context
+    arguments = (context.database, context.settings, name, given, call.retry(body))
+    return job_response(await asyncio.to_thread(imports.submit, *arguments))

@@ -1,0 +1,100 @@
+"""Listing, describing, configuring and deleting streams."""
+
+import asyncio
+import json
+from typing import Annotated, Any
+
+from msgspec import Meta
+from sqlalchemy import Connection
+from starlette.responses import Response
+
+from eigenstream.columns import Schema
+from eigenstream.options import Options, SourceOptions
+from eigenstream_service import fits, schemas
+from eigenstream_service.names import NAME_SECONDS, find_stream
+from eigenstream_service.parts import stream_moments
+from eigenstream_service.payloads import parse_schema
+from eigenstream_service.routes.calls import Call
+from eigenstream_service.routes.operations import STREAM, operation
+from eigenstream_service.routes.replies import Limit, json_response
+from eigenstream_service.store import jobs, streams
+from eigenstream_service.store.streams import Stream
+
+
+class StreamPaging(Options, frozen=True):
+    after: Annotated[str, Meta(description="Start after the stream of this name.")] = ""
+    limit: Limit = 100
+
+
+@operation("GET", "/v1/streams", reply=schemas.Page[schemas.StreamSummary])
+async def list_streams(call: Call[StreamPaging]) -> Response:
+    """The streams, by name."""
+    limit = call.query.limit
+
+    def page(connection: Connection) -> schemas.Page[schemas.StreamSummary]:
+        found = streams.page(connection, call.query.after, limit + 1)
+        items = [schemas.StreamSummary(**_summary(connection, stream)) for stream in found[:limit]]
+        following = f"/v1/streams?after={items[-1].name}&limit={limit}" if found[limit:] else None
+        return schemas.Page[schemas.StreamSummary](items=items, next=following)
+
+    return json_response(await call.context.read(page))
+
+
+@operation("GET", STREAM, reply=schemas.Stream)
+async def get_stream(call: Call[Options]) -> Response:
+    """A stream, with every acknowledged row counted."""
+    name = call.stream
+    return json_response(await call.context.read(lambda connection: _describe(connection, name)))
+
+
+@operation("PUT", STREAM, body=SourceOptions, reply=schemas.Stream)
+async def put_stream(call: Call[Options]) -> Response:
+    """Replace a stream's settings, creating it if need be. They are the default reading options."""
+    name, (given, _) = call.stream, await call.options(SourceOptions)
+
+    def put(connection: Connection) -> None:
+        streams.change(
+            connection, streams.find_or_create(connection, name), settings=json.dumps(given)
+        )
+
+    await call.context.write(put)
+    await asyncio.sleep(NAME_SECONDS)
+    return json_response(await call.context.read(lambda connection: _describe(connection, name)))
+
+
+@operation("DELETE", STREAM, status=204)
+async def delete_stream(call: Call[Options]) -> Response:
+    """Delete a stream with its rows, models and idempotency keys, and cancel its jobs."""
+    name = call.stream
+
+    def delete(connection: Connection) -> int:
+        stream = find_stream(connection, name)
+        jobs.cancel_for_stream(connection, stream.id)
+        streams.delete(connection, stream.id)
+        return stream.id
+
+    call.context.database.forget_lock(fits.lock_name(await call.context.write(delete)))
+    await asyncio.sleep(NAME_SECONDS)
+    return Response(status_code=204)
+
+
+def _summary(connection: Connection, stream: Stream) -> dict[str, Any]:
+    schema = parse_schema(stream.schema) or Schema()
+    return streams.totals(connection, stream.id)._asdict() | {
+        "name": stream.name,
+        "columns": schema.columns,
+        "labels": schema.labels,
+        "settings": json.loads(stream.settings),
+    }
+
+
+def _describe(connection: Connection, name: str) -> schemas.Stream:
+    stream = find_stream(connection, name)
+    moments, _ = stream_moments(connection, stream)
+    summary = _summary(connection, stream)
+    summary["rows"] = moments.rows  # the stored count is rounded past 2⁵³
+    return schemas.Stream(
+        **summary,
+        mean=moments.mean.tolist() if moments.rows else None,
+        std=moments.std().tolist() if moments.rows > 1 else None,
+    )

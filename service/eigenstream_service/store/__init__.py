@@ -1,0 +1,1 @@
+"""All state, in one SQL database. SQL and bytes; no linear algebra."""
