@@ -15,19 +15,12 @@ _limit = ExitStack()
 _users = 0
 
 
-@cache
-def _controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_controller().limit(limits=1))
+            _add_limit()
         _users += 1
     try:
         yield
@@ -35,4 +28,37 @@ def single_threaded_blas() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                _limit.close()
+                with _from_any_thread():
+                    _limit.close()
+
+
+def notice_new_library() -> None:
+    """SciPy brings a BLAS of its own, which a limit already in force must reach too."""
+    with _lock:
+        _controller.cache_clear()
+        if _users:
+            _add_limit()
+
+
+def _add_limit() -> None:
+    with _from_any_thread():
+        _limit.enter_context(_controller().limit(limits=1))
+
+
+@contextmanager
+def _from_any_thread() -> Iterator[None]:
+    """threadpoolctl silently ignores every thread but the one that last set a limit."""
+    from threadpoolctl import OpenBLASController
+
+    OpenBLASController.clear_controlling_thread(force=True)
+    try:
+        yield
+    finally:
+        OpenBLASController.clear_controlling_thread(force=True)
+
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

@@ -6,26 +6,27 @@ from dataclasses import replace
 import numpy as np
 
 from eigenstream.columns import Schema
+from eigenstream.gram import add_gram
 from eigenstream.moments import Group, Moments, pair_products, pool
 from eigenstream.selection import Rows
 from eigenstream.tables import check_values
 
 # OpenBLAS packs panels of up to 384 rows, slowly when a panel's height is a multiple of 128.
 # At 128 columns, tiles of 750 rows take a fifth less time than tiles of 768 or 2,048.
-_TILE_STEP = 750
+_TILE_STEP = 375
 _TILE_NUMBERS = 100_000
-#: Blocks under this many rows are gathered, because each tile costs d² whatever its height.
+#: Blocks under this many rows are gathered, because each tile has a fixed cost.
 _GATHER_ROWS = 128
 #: Tiles summed in sequence before they are pooled; bounds both memory and rounding.
 _TILES_PER_POOL = 512
-#: A value beyond 1e100 with a weight of 1e-50 or more cannot leave a tile's squares below this.
+#: A value beyond 1e100 with a weight of 1e-50 or more cannot leave the sum of squares below this.
 _SUSPECT_SQUARES = 1e140
 _EXACT_INTEGERS = 2.0**52
 
 
 def tile_rows(width: int) -> int:
-    """Narrow tiles fit the L2 cache. Wide ones grow taller, to spread their d² cost."""
-    return _TILE_STEP * max(1, _TILE_NUMBERS // (width * _TILE_STEP), min(4, width // 192))
+    """As many as fit the L2 cache, and at least one panel."""
+    return _TILE_STEP * max(1, _TILE_NUMBERS // (width * _TILE_STEP))
 
 
 def moments_of(schema: Schema, blocks: Iterable[Rows]) -> Moments:
@@ -44,8 +45,7 @@ class Accumulator:
         self._tile_rows = tile_rows(width)
         self._buffer = np.empty((0, width))
         self._ones = np.empty(0)
-        self._gram = np.empty((width, width))
-        self._within: np.ndarray | None = None
+        self._within = np.empty((0, 0))
         self._groups: list[Group] = []
         self._gathered: list[Rows] = []
         self._gathered_rows = 0
@@ -96,9 +96,9 @@ class Accumulator:
 
     def _add_tile(self, tile: np.ndarray, first_row: int) -> None:
         count = len(tile)
-        origin, offset = self._centred_gram(tile, None, 0)
+        origin, offset = self._add_centred(tile, None, 0)
         # NaN and infinity spread to the trace, so clean data pays for no scan.
-        if not self._gram.trace() + origin @ origin < _SUSPECT_SQUARES:
+        if not self._within.trace() + origin @ origin < _SUSPECT_SQUARES:
             check_values(tile, self._schema.columns, first_row)
         weight = float(count)
         self._keep(Group(count, weight, weight, weight * (count - 1), origin, offset))
@@ -117,15 +117,15 @@ class Accumulator:
             if not len(tile):
                 return
         mass = weights * counts
-        origin, offset = self._centred_gram(tile, mass, int(mass.argmax()))
+        origin, offset = self._add_centred(tile, mass, int(mass.argmax()))
         pairs = pair_products(mass) + float(mass @ (weights * (counts - 1)))
         squares = float(mass @ weights)
         self._keep(Group(counted, float(mass.sum()), squares, pairs, origin, offset))
 
-    def _centred_gram(
+    def _add_centred(
         self, tile: np.ndarray, mass: np.ndarray | None, anchor: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Centre in two steps, and leave the Gram matrix in `self._gram`.
+        """Centre in two steps, add the Gram matrix, and return the mean's two parts.
 
         Subtracting one row removes any offset and makes a constant column exactly zero.
         Subtracting the mean of what is left undoes the harm if that row was an outlier.
@@ -140,23 +140,20 @@ class Accumulator:
             offset = np.dot(mass, buffer) / mass.sum()
             buffer -= offset
             buffer *= np.sqrt(mass)[:, np.newaxis]
-        # np.dot reaches syrk and releases the GIL; the @ operator holds it for narrow tiles.
-        np.dot(buffer.T, buffer, out=self._gram)
+        if not self._groups:
+            self._within = np.zeros((len(origin), len(origin)))
+        add_gram(self._within, buffer)
         return origin, offset
 
     def _keep(self, group: Group) -> None:
-        if self._within is None:
-            self._within, self._gram = self._gram, np.empty_like(self._gram)
-        else:
-            self._within += self._gram
         self._groups.append(group)
         if len(self._groups) == _TILES_PER_POOL:
             self._pool()
 
     def _pool(self) -> None:
-        if self._within is not None:
+        if self._groups:
             self._total += pool(self._schema, self._groups, self._within)
-            self._within, self._groups = None, []
+            self._groups = []
 
 
 def subtract_row(tile: np.ndarray, row: np.ndarray, out: np.ndarray) -> np.ndarray:

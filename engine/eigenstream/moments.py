@@ -10,6 +10,7 @@ import numpy as np
 from eigenstream.archive import Record, write_record
 from eigenstream.columns import Schema, positions
 from eigenstream.errors import Invalid, NotPossible, listing
+from eigenstream.gram import add_gram, mirror
 from eigenstream.options import Names
 
 _SCALARS = ("rows", "dropped", "weight", "squared_weight", "pair_weight")
@@ -145,7 +146,7 @@ def merge(*parts: Moments) -> Moments:
             difference = sorted(set(part.columns).symmetric_difference(first.columns))
             raise Invalid("columns_differ", f"only one side of the merge has {listing(difference)}")
     aligned = [first, *(part.select(first.columns) for part in others)]
-    within = first.cross_products + aligned[1].cross_products
+    within = np.add(first.cross_products, aligned[1].cross_products, order="C")
     for part in aligned[2:]:
         within += part.cross_products
     groups = [
@@ -158,7 +159,7 @@ def merge(*parts: Moments) -> Moments:
 def pool(schema: Schema, groups: Sequence[Group], within: np.ndarray, dropped: int = 0) -> Moments:
     """Chan's update, for any number of groups: total scatter is within plus between.
 
-    `within` is the sum of the groups' centred cross-products, and becomes the result's.
+    `within` is the sum of the groups' centred cross-products, from `add_gram`. It is used up.
     """
     heaviest = max(groups, key=lambda group: group.weight)
     weights = np.array([group.weight for group in groups])
@@ -170,8 +171,9 @@ def pool(schema: Schema, groups: Sequence[Group], within: np.ndarray, dropped: i
         shift = weights @ deviations / weights.sum()
         deviations -= shift
         deviations *= np.sqrt(weights)[:, np.newaxis]
-        within += np.dot(deviations.T, deviations)
+        add_gram(within, deviations)
         offset = offset + shift
+    mirror(within)
     return Moments(
         schema,
         sum(group.rows for group in groups),

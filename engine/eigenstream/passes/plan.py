@@ -49,8 +49,8 @@ def plan_pass(matrix: Matrix, columns: int, memory: int | None) -> Plan:
     budget = memory or DEFAULT_MEMORY
     band_bytes = band_bytes_for(memory)
     square = 8 * columns**2
-    # A walk holds a tile's Gram matrix, the sum of tiles, the total, and two more while merging.
-    task = 5 * square + 8 * columns * (3 * tile_rows(columns) // 2 + 1536)
+    # A walk holds the sum of its latest tiles, the total before them, and the merge of the two.
+    task = 3 * square + 8 * columns * (3 * tile_rows(columns) // 2 + 1536)
     task += matrix.footprint(band_bytes)
     if memory is not None and task > memory:
         raise TooLarge(
@@ -71,7 +71,7 @@ def _runs(matrix: Matrix, columns: int) -> list[tuple[int, int]]:
     length = max(
         min(_RUN_BYTES // matrix.row_bytes, matrix.rows // _FEWEST_RUNS),
         matrix.rows // _MOST_RUNS,
-        2 * tile_rows(columns),
+        8 * columns,  # so that a task's d² costs are spread over many rows
     )
     runs = []
     start = 0

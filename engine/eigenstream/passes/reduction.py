@@ -10,6 +10,7 @@ import numpy as np
 
 from eigenstream.blas import single_threaded_blas
 from eigenstream.columns import Schema
+from eigenstream.gram import DIRECT_COLUMNS
 from eigenstream.kernel import moments_of
 from eigenstream.moments import Moments, merge
 from eigenstream.passes.plan import Plan, plan_pass
@@ -19,9 +20,6 @@ from eigenstream.sources.matrices import Block, DaskMatrix
 
 #: Gives the Rows in a block of a matrix.
 Take = Callable[[int, np.ndarray], Rows]
-
-#: From here up, a lone walk gains from BLAS threads.
-_WIDE_COLUMNS = 256
 
 
 def reduce_matrix(
@@ -42,7 +40,8 @@ def reduce_matrix(
 
 
 def blas_for_one_walk(columns: int) -> Any:
-    return nullcontext() if columns >= _WIDE_COLUMNS else single_threaded_blas()
+    """A lone walk gains from BLAS threads only if it is wide."""
+    return nullcontext() if columns >= DIRECT_COLUMNS else single_threaded_blas()
 
 
 class _Walk:

@@ -1,0 +1,1 @@
+"""Eigenstream beside its peers. Run `make bench`; docs/performance.md explains the method."""

@@ -1,0 +1,38 @@
+"""Prints ratios and errors side by side."""
+
+import argparse
+import os
+import platform
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+# These force an older BLAS kernel on every contender. They must go before NumPy loads.
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(variable, None)
+
+SECTIONS = ("zarr", "http", "memory")
+
+
+def main():
+    import threadpoolctl
+
+    from benchmarks import footprint, http_service, zarr_fits
+
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", choices=SECTIONS, action="append", help="run only this section")
+    parser.add_argument("--neighbours", action="store_true", help="use shapes near the usual ones")
+    parser.add_argument("--scratch", type=Path, help="a folder on disk, with 5 GB free")
+    arguments = parser.parse_args()
+
+    kernel = threadpoolctl.threadpool_info()[0].get("architecture")
+    names = ("numpy", "dask", "zarr", "dask-ml", "scikit-learn", "fastapi")
+    print(f"{os.cpu_count()} cores, BLAS kernel {kernel}, Python {platform.python_version()}")
+    print(", ".join(f"{name} {version(name)}" for name in names))
+    for name, module in zip(SECTIONS, (zarr_fits, http_service, footprint), strict=True):
+        if name in (arguments.only or SECTIONS):
+            with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+                module.run(Path(folder), arguments.neighbours)
+
+
+main()

@@ -1,0 +1,77 @@
+"""Peak memory of `eigenstream fit`, and the database's size under steady ingest."""
+
+import shutil
+import subprocess
+import sys
+import threading
+import time
+
+from benchmarks import data, load, report
+
+# columns, dtype, rows in a chunk
+SHAPE = (100, "float32", 32_768)
+NEIGHBOUR = (90, "float64", 50_000)
+ARRAY_BYTES = 4 * 10**9
+INGEST_SECONDS = 60
+
+# A small go-between, because a child's peak starts from that of the process that forked it.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+"""
+
+
+def run(folder, neighbours):
+    _fit_memory(folder, *(NEIGHBOUR if neighbours else SHAPE))
+    _database_size(folder)
+
+
+def _fit_memory(folder, width, dtype, chunk_rows):
+    report.heading("Peak memory of `eigenstream fit`", "Array", "Peak", "Against a tenth", "Limit")
+    count = ARRAY_BYTES // (width * int(dtype[-2:]) // 8)
+    peaks = []
+    for rows in (count // 10, count):
+        path = folder / "array.zarr"
+        data.write_zarr(path, rows, width, dtype, chunk_rows)
+        command = [sys.executable, "-c", _MEASURE, load.EIGENSTREAM, "fit", path]
+        peaks.append(int(subprocess.check_output(command)) / 1e6)
+        shutil.rmtree(path)
+        growth = (f"{peaks[-1] / peaks[0] - 1:+.1%}", "500 MB, +20%") if rows == count else ("", "")
+        title = f"{rows:,} × {width} {dtype}, chunks of {chunk_rows:,}"
+        report.row(title, f"{peaks[-1]:.0f} MB", *growth)
+
+
+def _database_size(folder):
+    step = INGEST_SECONDS // 4
+    report.heading(
+        "Largest size of the database and its log, under full-speed ingest without keys",
+        *("Chunks", *(f"To {step * (n + 1)} s" for n in range(4)), "Received"),
+    )
+    for count in (1, 1000):
+        database, body = folder / f"data-{count}", load.npy(data.rows(count, 128))
+        with load.serving(load.EIGENSTREAM, "serve", "--data-dir", database) as client:
+            path = "/v1/streams/steady"
+            arguments = (
+                client,
+                f"{path}/chunks",
+                body,
+                "application/x-npy",
+                folder,
+                INGEST_SECONDS,
+            )
+            sender = threading.Thread(target=load.rate, args=arguments)
+            sender.start()
+            sizes = [_largest_size(database, step) for _ in range(4)]
+            sender.join()
+            received = client.get(path).json()["rows"] * 128 * 8
+        cells = (f"{size / 1e6:,.0f} MB" for size in (*sizes, received))
+        report.row(f"{count:,} × 128", *cells)
+
+
+def _largest_size(database, seconds):
+    sizes = []
+    for _ in range(seconds * 10):
+        sizes.append(sum(file.stat().st_size for file in database.glob("eigenstream.db*")))
+        time.sleep(0.1)
+    return max(sizes)
