@@ -25,7 +25,10 @@ def main():
     parser.add_argument("--scratch", type=Path, help="a folder on disk, with 5 GB free")
     arguments = parser.parse_args()
 
-    kernel = threadpoolctl.threadpool_info()[0].get("architecture")
+    kernel = next(
+        filter(None, (pool.get("architecture") for pool in threadpoolctl.threadpool_info())),
+        "unknown",
+    )
     names = ("numpy", "dask", "zarr", "dask-ml", "scikit-learn", "fastapi")
     print(f"{os.cpu_count()} cores, BLAS kernel {kernel}, Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in names))

@@ -73,7 +73,9 @@ class Selection:
         )
 
     def label_cells(self, table: Table, wanted: Names | None) -> dict[str, Cells]:
-        fields = self.labels if wanted is None else positions(wanted, self.names)
+        fields = positions(wanted, self.names) if wanted else self.labels if wanted is None else ()
+        if not fields:
+            return {}
         return dict(zip((self.names[index] for index in fields), table.cells(fields), strict=True))
 
 
@@ -85,6 +87,8 @@ def select_to_accumulate(table: Table, options: ReadOptions, schema: Schema | No
         check_distinct(names)
     else:
         names = _names(table, schema, schema.columns)
+        if names == schema.columns and not _chooses_fields(options):
+            return Selection(schema, names, None)
     weights, counts = (
         None if name is None else positions((name,), names)[0]
         for name in (options.weights, options.counts)
@@ -149,6 +153,11 @@ def _require(usable: np.ndarray, values: np.ndarray, first: int, what: str, rule
         row = int(np.argmin(usable))
         message = f"the {what} is {values[row]:g}; it must be {rule}"
         raise Invalid(f"invalid_{what}", message, first + row + 1)
+
+
+def _chooses_fields(options: ReadOptions) -> bool:
+    chosen = (options.columns, options.weights, options.counts)
+    return bool(options.exclude) or chosen != (None, None, None)
 
 
 def _names(table: Table, schema: Schema, columns: Names) -> Names:

@@ -37,7 +37,7 @@ class Table:
     read_cells: Callable[[Sequence[int]], list[Cells]] | None = None
 
     def cells(self, fields: Sequence[int]) -> list[Cells]:
-        if self.read_cells is not None and fields:
+        if self.read_cells is not None:
             return self.read_cells(fields)
         columns = (self.values[:, index] for index in fields)
         return [(c.astype(float) if c.dtype.kind == "f" else c).tolist() for c in columns]

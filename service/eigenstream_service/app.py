@@ -14,6 +14,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from eigenstream_service.allocator import keep_freed_memory
 from eigenstream_service.context import Context
 from eigenstream_service.guard import DOCS_ASSETS, check_request
 from eigenstream_service.problems import problem, problem_of
@@ -73,6 +74,7 @@ def create_worker_app() -> ASGIApp:
     """For the processes that `serve` starts."""
     if (parent := multiprocessing.parent_process()) is not None:
         threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    keep_freed_memory()
     return create_app(Settings.handed_over())
 
 

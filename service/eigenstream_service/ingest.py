@@ -4,12 +4,16 @@ import asyncio
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
 
+from eigenstream.columns import Schema
 from eigenstream.errors import EigenstreamError
+from eigenstream.options import ReadOptions
 from eigenstream.selection import select_to_accumulate
+from eigenstream.tables import Table
 from eigenstream_service.names import Names
 from eigenstream_service.parts import MAIN, make_piece, reading_options
 from eigenstream_service.payloads import parse_schema, schema_text
@@ -27,7 +31,9 @@ from eigenstream_service.uploads import Upload
 SLOW_SECONDS = 2.0
 BUSY_SECONDS = 8.0
 
-_INLINE_BYTES = 2**15
+# Work up to about a millisecond runs on the event loop: a thread hop would cost more than it saves.
+_INLINE_PRODUCTS = 2**26
+_INLINE_NUMBERS = 2**18
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,7 @@ class Chunk:
     retry: Retry | None
     #: The reply to give, or why the rows are refused.
     verdict: Reply | EigenstreamError
-    schema: str | None = None
-    width: int = 0
+    schema: Schema | None = None
     piece: Piece | None = None
 
 
@@ -66,11 +71,7 @@ class Ingest:
         if self.backlog > SLOW_SECONDS:
             await asyncio.sleep((self.backlog - SLOW_SECONDS) / 4)
         while True:
-            arguments = (name, self._names.stream(name), upload, given, retry)
-            if upload.is_quick_to_read and len(upload.data) <= _INLINE_BYTES:
-                chunk = prepare(*arguments)
-            else:
-                chunk = await asyncio.get_running_loop().run_in_executor(None, prepare, *arguments)
+            chunk = await _prepare(name, self._names.stream(name), upload, given, retry)
             # Even a refused chunk may be the retry of one that an earlier setting let in.
             refused_outright = retry is None and isinstance(chunk.verdict, EigenstreamError)
             outcome = chunk.verdict if refused_outright else await self._commit(chunk)
@@ -107,28 +108,38 @@ class Ingest:
                     waiter.set_exception(error)
 
 
-def prepare(
+async def _prepare(
     name: str, stream: Stream | None, upload: Upload, given: Mapping[str, Any], retry: Retry | None
 ) -> Chunk:
     """All the reading and arithmetic, done before the write lock is taken."""
-
-    def reply(accepted: int, dropped: int, labels: list[str]) -> Reply:
-        body = ChunkReply(stream=name, accepted=accepted, dropped=dropped, labels=labels)
-        return Reply(200, body.model_dump_json())
-
+    chunk = partial(Chunk, name, stream, retry)
     try:
         options = reading_options(stream.settings if stream else NO_SETTINGS, given)
         schema = parse_schema(stream.schema if stream else None)
-        table = upload.read(options.header, schema)
+        table = await upload.read(options.header, schema)
         if not len(table.values):
-            return Chunk(name, stream, retry, reply(0, 0, []))
-        selection = select_to_accumulate(table, options, schema)
-        piece, accepted, dropped = make_piece(selection.schema, selection.take(table))
+            return chunk(_reply(name, 0, 0, []))
+        arguments = (name, table, options, schema)
+        size, width = table.values.size, table.values.shape[1]
+        if size <= _INLINE_NUMBERS and size * width <= _INLINE_PRODUCTS and not table.non_numeric:
+            return chunk(*_reduce(*arguments))
+        return chunk(*await asyncio.to_thread(_reduce, *arguments))
     except EigenstreamError as error:
-        return Chunk(name, stream, retry, error)
-    verdict = reply(accepted, dropped, [selection.names[index] for index in selection.labels])
-    schema = selection.schema
-    return Chunk(name, stream, retry, verdict, schema_text(schema), len(schema.columns), piece)
+        return chunk(error)
+
+
+def _reduce(
+    name: str, table: Table, options: ReadOptions, schema: Schema | None
+) -> tuple[Reply, Schema, Piece]:
+    selection = select_to_accumulate(table, options, schema)
+    piece, accepted, dropped = make_piece(selection.schema, selection.take(table))
+    labels = [selection.names[index] for index in selection.labels]
+    return _reply(name, accepted, dropped, labels), selection.schema, piece
+
+
+def _reply(name: str, accepted: int, dropped: int, labels: list[str]) -> Reply:
+    body = ChunkReply(stream=name, accepted=accepted, dropped=dropped, labels=labels)
+    return Reply(200, body.model_dump_json())
 
 
 def commit(database: Database, chunks: list[Chunk]) -> list[Outcome]:
@@ -167,8 +178,8 @@ class _Batch:
         stream = stream or streams.find_or_create(self._connection, name)
         if chunk.piece and chunk.schema:
             if stream.schema is None:
-                stream = streams.change(self._connection, stream, schema=chunk.schema)
-            self.pieces.append((self._main_part(stream, chunk.width), chunk.piece))
+                stream = streams.change(self._connection, stream, schema=schema_text(chunk.schema))
+            self.pieces.append((self._main_part(stream, len(chunk.schema.columns)), chunk.piece))
         if retry:
             self.receipts[stream.id, retry.key] = retry.receipt(stream.id, chunk.verdict)
         self._streams[name] = stream
@@ -195,4 +206,4 @@ def _still_holds(chunk: Chunk, stream: Stream | None) -> bool:
     if stream is None or (before is not None and before.id != stream.id):
         return False
     same_settings = stream.settings == (before.settings if before else NO_SETTINGS)
-    return same_settings and stream.schema in (None, chunk.schema)
+    return same_settings and parse_schema(stream.schema) in (None, chunk.schema)

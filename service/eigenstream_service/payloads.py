@@ -60,7 +60,6 @@ def _triangle(width: int) -> np.ndarray:
     return np.tri(width, dtype=bool)
 
 
-@lru_cache(maxsize=1024)
 def schema_text(schema: Schema) -> str:
     return json.dumps(schema.to_json())
 

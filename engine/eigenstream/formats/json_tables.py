@@ -30,7 +30,7 @@ _decode = msgspec.json.Decoder().decode
 
 def read(data: bytes, hints: Hints) -> Table:
     data = data.removeprefix(codecs.BOM_UTF8)
-    if (table := _read_plain_numbers(data, hints)) is not None:
+    if (table := read_plain_numbers(data, hints)) is not None:
         return table
     if b"NaN" in data or b"Infinity" in data:
         data = _NON_FINITE.sub(lambda token: _STAND_INS.get(token[0], token[0]), data)
@@ -45,7 +45,7 @@ def read(data: bytes, hints: Hints) -> Table:
         raise Unreadable("unreadable_json", "the JSON is nested too deeply") from None
 
 
-def _read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
+def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
     """A matrix of numbers, with no Python object per number. None for anything else."""
     names = None
     rows: Any
@@ -80,7 +80,9 @@ def _read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
 def _count_brackets(data: bytes) -> int:
     if len(data) < 2**13:
         return data.count(b"[")
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("[")))  # five times as fast
+    characters = np.frombuffer(data, np.uint8)  # five times as fast, in slices that stay in cache
+    slices = (characters[start : start + 2**18] for start in range(0, len(data), 2**18))
+    return sum(int(np.count_nonzero(part == ord("["))) for part in slices)
 
 
 def _split_rows(data: bytes) -> tuple[list[Any], Names | None]:

@@ -88,10 +88,7 @@ async def _apply(
         upload = await call.upload()
         takes_scores = method is Model.reconstruct_table
         expected = (model.score_schema, ()) if takes_scores else (model.schema, model.columns)
-        if upload.is_quick_to_read:
-            table = upload.read(query.header, *expected)
-        else:
-            table = await asyncio.to_thread(upload.read, query.header, *expected)
+        table = await upload.read(query.header, *expected)
 
     count, width = table.values.shape
     kept = min(model.n_components, query.n_components or model.n_components)

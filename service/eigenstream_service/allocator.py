@@ -1,0 +1,16 @@
+"""Keeping request-sized buffers in the process."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large freed blocks to the kernel at once, so each request faults its buffers
+    in again. That took half the time of reading 2.5 MB of JSON."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**26)
