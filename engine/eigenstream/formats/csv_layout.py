@@ -44,7 +44,12 @@ class Line:
 
     @property
     def is_comment(self) -> bool:
-        return self.cells[0].startswith("#") and not _is_value(self.cells[0])
+        return starts_comment(",".join(self.cells))
+
+
+def starts_comment(line: str) -> bool:
+    """A line like #f00,1,2 does not: that is a row with a label."""
+    return line.startswith(("# ", "##", "#,")) or re.fullmatch(r"#[^,;|\t]*", line) is not None
 
 
 def lines(text: str, separator: str, *, strict: bool = False) -> Iterator[Line]:
@@ -157,10 +162,10 @@ def _preamble_length(sample: list[Line], width: int, header: bool | None) -> int
     for count, (line, following) in enumerate(pairwise(sample)):
         cells = line.cells
         if line.is_comment:
-            fits = len(cells) == width and not following.is_comment
             # numpy.savetxt writes its header as a comment, and a label may start with "#".
-            names_next = header is not False and any(map(_is_value, following.cells))
-            if fits and (names_next or any(map(_is_value, cells))):
+            heads_data = not following.is_comment and any(map(_is_value, following.cells))
+            is_table = (heads_data and header is not False) or any(map(_is_value, cells[1:]))
+            if len(cells) == width and is_table:
                 return count
         elif not _is_title(cells, sample[count + 1 :], width, header):
             return count

@@ -10,7 +10,7 @@ import numpy as np
 
 from eigenstream.columns import numbered
 from eigenstream.errors import Unreadable
-from eigenstream.formats.csv_layout import NUMBER, Layout, find_layout, lines
+from eigenstream.formats.csv_layout import NUMBER, Layout, find_layout, lines, starts_comment
 from eigenstream.formats.hints import Hints
 from eigenstream.formats.json_tables import number_lists
 from eigenstream.tables import MISSING_TEXT, Cells, Sheet, Table, ragged
@@ -73,7 +73,7 @@ def _parser(body: str, layout: Layout) -> Callable[[frozenset[int]], list[Any] |
                 arrow_csv.ParseOptions(
                     delimiter=separator,
                     newlines_in_values=b'"' in data,
-                    invalid_row_handler=lambda row: "skip" if _is_comment(row.text) else "error",
+                    invalid_row_handler=lambda row: "skip" if starts_comment(row.text) else "error",
                 ),
                 arrow_csv.ConvertOptions(
                     column_types=types, null_values=["", "NA"], decimal_point=layout.decimal
@@ -84,11 +84,6 @@ def _parser(body: str, layout: Layout) -> Callable[[frozenset[int]], list[Any] |
         return list(table.columns)
 
     return parse
-
-
-def _is_comment(line: str) -> bool:
-    """Asked only of lines of the wrong width. "#1,2" may be a ragged row with a label."""
-    return line.startswith(("# ", "##")) or re.fullmatch(r"#[^,;|\t]*", line) is not None
 
 
 def _convert(field: Any, layout: Layout, out: np.ndarray) -> bool:
@@ -124,7 +119,7 @@ def _explain(body: str, layout: Layout) -> Exception:
     rows = (
         line.cells
         for line in lines(body, layout.separator)
-        if len(line.cells) == layout.width or not _is_comment(layout.separator.join(line.cells))
+        if len(line.cells) == layout.width or not line.is_comment
     )
     for number, cells in enumerate(rows, 1):
         if len(cells) != layout.width:

@@ -58,7 +58,8 @@ def _declared_size(codec: str, data: Any) -> int | None:
         return None
     head = bytes(ensure_contiguous_ndarray(data).view(np.uint8)[:18])
     if codec == "blosc":
-        if int.from_bytes(head[12:16], "little") > len(data):  # Blosc would read past the end
+        # Blosc trusts its header, and would read past the end.
+        if len(data) < max(16, int.from_bytes(head[12:16], "little")):
             raise ValueError("it is cut short")
         return int.from_bytes(head[4:8], "little")
     if len(head) < 18 or head[4] < 0x80:  # a size under 64 KB, or none

@@ -92,13 +92,16 @@ def add_operation(api: FastAPI, operation: Operation) -> None:
 
 
 def complete_document(api: FastAPI) -> None:
-    """Declare the bearer token, which is checked before FastAPI sees a request."""
+    """Add what FastAPI cannot see or drops: the bearer token, and the nulls in examples."""
     generate = api.openapi
 
     def document() -> dict[str, Any]:
         built = generate()
         built["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         built["security"] = [{"token": []}, {}]
+        for name, schema in built["components"]["schemas"].items():
+            if "examples" in schema:
+                schema.update(getattr(schemas, name).model_config["json_schema_extra"])
         return built
 
     api.openapi = document  # type: ignore[method-assign]

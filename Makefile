@@ -1,0 +1,40 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+EIGENSTREAM_PORT ?= 8000
+export EIGENSTREAM_PORT
+
+.PHONY: run test lint bench
+
+run: $(VENV)/.installed sample.csv
+	@printf '\nTry these in another terminal, in this folder:\n\n'
+	@sed -n '/^curl /{s/:8000/:$(EIGENSTREAM_PORT)/;s/^/  /;p;}' README.md
+	@printf '\nThe API is described at http://localhost:$(EIGENSTREAM_PORT)/docs\n\n'
+	@$(BIN)/eigenstream serve $(ARGS)
+
+test: $(VENV)/.installed-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+sample.csv: examples/make_sample.py
+	$(PYTHON) $< > $@
+
+$(VENV)/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; name one with PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@
+
+.DELETE_ON_ERROR:

@@ -1,0 +1,147 @@
+"""Real servers on loopback."""
+
+import contextlib
+import io
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+
+from tests.answers import npy
+
+EIGENSTREAM = Path(sys.executable).with_name("eigenstream")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def clean_environment(**variables):
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("EIGENSTREAM")}
+    return kept | {name: str(value) for name, value in variables.items()}
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return found
+
+
+def answers(client):
+    try:
+        return client.get("/readyz").is_success
+    except httpx.TransportError:
+        return False
+
+
+class Server:
+    def __init__(self, folder, *flags, **variables):
+        self.folder = folder
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.command = [EIGENSTREAM, "serve", "--data-dir", folder, "--port", self.port, *flags]
+        self.environment = clean_environment(**variables)
+        # A connection for each request, so that requests spread over the workers.
+        limits = httpx.Limits(max_keepalive_connections=0)
+        self.client = httpx.Client(base_url=self.url, timeout=60, limits=limits, trust_env=False)
+
+    def start(self):
+        command = list(map(str, self.command))
+        self.process = subprocess.Popen(command, env=self.environment, start_new_session=True)
+        eventually(lambda: self.process.poll() is not None or answers(self.client))
+        assert self.process.poll() is None, "the server did not start"
+
+    def kill(self):
+        """kill -9 of every process."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self.wait_for_port()
+
+    def wait_for_port(self):
+        def is_free():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self.port)) != 0
+
+        eventually(is_free)
+
+    def children(self, marker):
+        found = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                if marker in " ".join(child.cmdline()):
+                    found.append(child)
+        return found
+
+    def stream(self, name):
+        return Stream(self.client, name)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.client.close()
+
+
+class Stream:
+    def __init__(self, client, name):
+        self.client = client
+        self.name = name
+        self.path = f"/v1/streams/{name}"
+
+    def post(self, action, body=b"", headers=None, **query):
+        """Arrays go as npy, text and bytes as they are, and anything else as JSON."""
+        body = npy(body) if isinstance(body, np.ndarray) else body
+        content = {"content" if isinstance(body, bytes | str) else "json": body}
+        return self.client.post(f"{self.path}/{action}", params=query, headers=headers, **content)
+
+    def get(self, action="", **query):
+        return self.client.get(f"{self.path}/{action}".rstrip("/"), params=query)
+
+    def add(self, body, **query):
+        return ok(self.post("chunks", body, **query))
+
+    def fit(self, **options):
+        return ok(self.post("models", options), 201)
+
+    def table(self, name):
+        return np.load(io.BytesIO(self.get(f"models/latest/{name}", format="npy").content))
+
+    def scores(self, body, **query):
+        return np.array(ok(self.post("project", body, **query))["scores"])
+
+    def describe(self):
+        return ok(self.get())
+
+    def start_import(self, source, **options):
+        return ok(self.post("imports", {"source": str(source), **options}), 202)["id"]
+
+    def job(self, job_id, wait=50):
+        return ok(self.client.get(f"/v1/jobs/{job_id}", params={"wait": wait}))
+
+    def imported(self, source, **options):
+        return self.job(self.start_import(source, **options))
+
+
+def ok(response, status=200):
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def refused(response, status, code):
+    problem = ok(response, status)
+    assert response.headers["content-type"] == "application/problem+json"
+    assert (problem["status"], problem["code"]) == (status, code), problem
+    return problem

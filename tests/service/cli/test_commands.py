@@ -1,0 +1,126 @@
+import contextlib
+import json
+import os
+import pty
+import subprocess
+
+import numpy as np
+import pytest
+import xarray
+import zarr
+from click.testing import CliRunner
+
+import eigenstream as es
+from eigenstream_service.cli import main
+from tests.answers import F4, F4_EIGENVALUES, F4_SCORES, close, correlated
+from tests.servers import EIGENSTREAM, clean_environment
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("EIGENSTREAM_TOKEN", raising=False)
+    (tmp_path / "f4.csv").write_text("a,b,../name\n1,1,p\n1,2,q\n4,4,r\n5,4,s\n")
+    return tmp_path
+
+
+def run(command, status=0, **environment):
+    result = CliRunner().invoke(main, command, env=environment, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.stderr if status else result.stdout
+
+
+def test_fit_prints_a_variance_table():
+    lines = run("fit f4.csv").splitlines()
+    assert lines[0] == "4 rows × 2 columns, rank 2"
+    assert lines[4].split()[:5] == ["PC1", "6.333333", "2.516611", "97.44%", "97.44%"]
+
+
+def test_a_long_table_keeps_its_last_line():
+    np.save("wide.npy", correlated(200, 60))
+    lines = run("fit wide.npy").splitlines()
+    assert lines[lines.index("…") + 1].split()[::4] == ["PC60", "100.00%"]
+
+
+def test_fit_takes_several_sources_and_every_option():
+    zarr.create_array("half.zarr", data=F4[:2])
+    np.save("half.npy", F4[2:])
+    close(json.loads(run("fit half.zarr half.npy --json"))["explained_variance"], F4_EIGENVALUES)
+    model = json.loads(run("fit f4.csv --json --no-center --exclude b --variance 0.5 --header"))
+    close(model["explained_variance"], [43 / 3])
+
+
+def test_project_prints_csv_with_labels():
+    run("fit f4.csv --n-components 1 -o model.zarr")
+    header, *lines = run("project model.zarr f4.csv").splitlines()
+    assert (header, lines[0][:2]) == ("../name,PC1", "p,")
+    close([float(line[2:]) for line in lines], F4_SCORES, 1e-6)
+    run("project model.zarr f4.csv -o scores.zarr")
+    assert xarray.open_zarr("scores.zarr")["label_..%2Fname"].values.tolist() == list("pqrs")
+
+
+@pytest.mark.parametrize("count", [0, 9, 400_000])
+@pytest.mark.parametrize(
+    ("target", "read"),
+    [
+        ("out.npy", np.load),
+        ("out.zarr", lambda path: xarray.open_zarr(path)["scores"].values),
+        ("out.csv", lambda path: np.loadtxt(path, delimiter=",", skiprows=1).reshape(-1, 3)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:loadtxt")
+def test_project_writes_every_row_in_order(count, target, read):
+    rows = correlated(count, 4)
+    model = es.fit(correlated(50, 4), n_components=3)
+    model.save("model.zarr.zip")
+    zarr.create_array("rows.zarr", data=rows, chunks=(30_000, 3))
+    run(f"project model.zarr.zip rows.zarr -o {target}")
+    close(read(target), (rows - model.mean) @ model.components.T)
+
+
+def test_project_never_overwrites_or_leaves_half_a_file(folder):
+    run("fit f4.csv -o model.zarr")
+    zarr.create_array("rows.zarr", data=np.r_[F4, [[np.nan, 1]]], chunks=(2, 2))
+    before = sorted(folder.iterdir())
+    assert "exists" in run("project model.zarr f4.csv -o f4.csv", 1)
+    assert "row 5" in run("project model.zarr rows.zarr -o out.csv", 1)
+    assert ".npy" in run("project model.zarr f4.csv -o out.xlsx", 1)
+    assert sorted(folder.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "words"),
+    [
+        ("fit absent.csv", 1, "does not exist"),
+        ("fit f4.csv --n-components 3", 1, "rank is 2"),
+        ("fit f4.csv --absent-chunks ignore", 1, '"skip"'),
+        ("fit f4.csv -o f4.csv", 1, "exists"),
+        ("fit f4.csv -o no/model.zarr", 1, "folder"),
+        ("project f4.csv f4.csv", 1, "not Zarr"),
+        ("serve --host 0.0.0.0", 2, "EIGENSTREAM_TOKEN"),
+        ("serve --max-body lots", 2, "--max-body"),
+        ("serve --allow-source absent", 2, "not a folder"),
+    ],
+)
+def test_errors_are_sentences(command, status, words):
+    assert words in run(command, status)
+
+
+def test_serve_reads_variables_and_an_empty_token_is_none():
+    assert "EIGENSTREAM_TOKEN" in run("serve", 2, EIGENSTREAM_HOST="::", EIGENSTREAM_TOKEN=" ,")
+
+
+def test_a_terminal_gets_a_progress_bar_on_standard_error():
+    reader, terminal = pty.openpty()
+    environment = clean_environment(TERM="xterm")
+    command = [EIGENSTREAM, "fit", "f4.csv", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=environment) as fit:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):  # Linux ends a terminal with an error
+            while block := os.read(reader, 4096):
+                shown += block
+        assert json.load(fit.stdout)["rows"] == 4
+    os.close(reader)
+    assert b"Reading" in shown
+    assert b"100%" in shown

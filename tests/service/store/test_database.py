@@ -1,0 +1,95 @@
+import gzip
+import time
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy.exc import OperationalError
+
+from eigenstream_service.leases import Lease, LeaseLost
+from eigenstream_service.problems import problem_of
+from eigenstream_service.store import jobs, streams, tables
+from eigenstream_service.store.database import Database, UnknownSchema
+from tests.answers import F4, F4_SCORES, ROOT, close
+from tests.servers import Server
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(Database(tmp_path / "odd ?%name")) as opened:
+        opened.migrate()
+        yield opened
+
+
+def test_the_migrations_build_the_declared_schema(database):
+    with database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+
+
+def test_a_later_schema_is_refused(database):
+    with database.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '999'")
+    with pytest.raises(UnknownSchema, match="later release"):
+        database.migrate()
+
+
+def test_a_database_of_schema_1_opens_whole(tmp_path):
+    """It holds F4 twice, in a checkpoint and both kinds of piece, a model and a receipt."""
+    stored = (ROOT / "tests/stored/database-v1.db.gz").read_bytes()
+    (tmp_path / "eigenstream.db").write_bytes(gzip.decompress(stored))
+    with Server(tmp_path, "--key-lifetime", "99999d") as server:
+        stream = server.stream("f4")
+        close(stream.scores(F4)[:, 0], F4_SCORES, 1e-6)
+        assert stream.post("chunks", "[5,4]", {"Idempotency-Key": "k"}).headers[
+            "idempotent-replayed"
+        ]
+        close(stream.fit()["explained_variance"], [19 / 3 * 6 / 7, 1 / 6 * 6 / 7])
+
+
+def test_commits_are_synced(database):
+    with database.write() as connection:
+        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+
+
+def test_a_read_is_one_snapshot(database):
+    with database.read() as reader:
+        assert streams.find(reader, "s") is None
+        with database.write() as writer:
+            streams.find_or_create(writer, "s")
+        assert streams.find(reader, "s") is None
+
+
+def test_a_full_database_is_507_and_changes_nothing(database):
+    def overfill():
+        with database.write() as connection:
+            stream = streams.find_or_create(connection, "s")
+            connection.exec_driver_sql("PRAGMA max_page_count = 1")
+            streams.change(connection, stream, settings="x" * 10**6)
+
+    with pytest.raises(OperationalError) as caught:
+        overfill()
+    assert problem_of(caught.value).status == 507
+    with database.read() as connection:
+        assert streams.find(connection, "s") is None
+
+
+def test_only_the_current_lease_can_finish_a_job(database, monkeypatch):
+    monkeypatch.setattr(jobs, "LEASE_SECONDS", 0.2)
+    with database.write() as connection:
+        stream = streams.find_or_create(connection, "s")
+        first, second = (jobs.add(connection, stream.id, "import", "{}") for _ in range(2))
+        lapsed = Lease(jobs.claim(connection))
+        time.sleep(0.25)
+        current = Lease(jobs.claim(connection))
+        assert (current.job.id, current.job.crashes) == (first.id, 1)
+        monkeypatch.setattr(jobs, "LEASE_SECONDS", 60)
+        assert jobs.claim(connection) is None  # a stream's jobs run in order
+        with pytest.raises(LeaseLost):
+            lapsed.finish(connection, "{}")
+        current.finish(connection, "{}")
+        assert jobs.claim(connection).id == second.id
+        jobs.cancel(connection, second.id)
+        with pytest.raises(LeaseLost):
+            Lease(jobs.find(connection, second.id)).finish(connection, "{}")

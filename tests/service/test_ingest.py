@@ -1,0 +1,159 @@
+"""Pieces, compaction and back-pressure, on a real database without a server around it."""
+
+import asyncio
+import sqlite3
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from eigenstream.formats import NPY
+from eigenstream_service import compaction
+from eigenstream_service.ingest import BUSY_SECONDS, SLOW_SECONDS, Ingest
+from eigenstream_service.names import Names
+from eigenstream_service.parts import stream_moments
+from eigenstream_service.problems import Busy, problem_of
+from eigenstream_service.routes.replies import problem_response
+from eigenstream_service.store import parts, streams
+from eigenstream_service.store.database import Database
+from eigenstream_service.uploads import Upload
+from tests.answers import F4, assert_exact, correlated, npy, two_pass
+from tests.servers import Server, eventually, ok
+
+ROWS = correlated(60, 8) + 1e9
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(Database(tmp_path)) as opened:
+        opened.migrate()
+        yield opened
+
+
+def add(database, *chunks, backlog=0.0):
+    async def send():
+        with closing(Ingest(database, Names(database))) as ingest:
+            ingest.backlog = backlog
+            uploads = (Upload(npy(rows), NPY, 1000) for rows in chunks)
+            await asyncio.gather(*(ingest.add("s", upload, {}, None) for upload in uploads))
+
+    asyncio.run(send())
+
+
+def state(database):
+    """The stream's Moments, its part's id, and how many pieces wait."""
+    with database.read() as connection:
+        stream = streams.find(connection, "s")
+        (part,) = parts.of_stream(connection, stream.id)
+        waiting = len(list(parts.pieces_of(connection, part.id)))
+        return stream_moments(connection, stream)[0], part.id, waiting
+
+
+def during_fold(monkeypatch, interruption):
+    """Run `interruption` once, after a compaction has read its pieces and before it writes."""
+    pack = compaction.pack
+
+    def interrupted(moments):
+        monkeypatch.setattr(compaction, "pack", pack)
+        interruption()
+        return pack(moments)
+
+    monkeypatch.setattr(compaction, "pack", interrupted)
+
+
+def test_rounds_are_bounded_and_lose_nothing(database, monkeypatch):
+    monkeypatch.setattr(compaction, "_ROUND_PIECES", 3)
+    add(database, *np.split(ROWS, [1, 2, 4, 30, 31, 33]))
+    for waiting in (4, 1, 0):
+        assert compaction.compact(database, state(database)[1])
+        moments, _, left = state(database)
+        assert (moments.rows, left) == (60, waiting)
+        assert_exact(moments.covariance(), two_pass(ROWS))
+
+
+def test_a_chunk_that_arrives_during_compaction_stays(database, monkeypatch):
+    add(database, ROWS[:30])
+    during_fold(monkeypatch, lambda: add(database, ROWS[30:]))
+    assert compaction.compact(database, state(database)[1])
+    moments, _, waiting = state(database)
+    assert (moments.rows, waiting) == (60, 1)
+
+
+def test_the_slower_of_two_compactions_is_discarded(database, monkeypatch):
+    add(database, ROWS[:30])
+    part_id = state(database)[1]
+    during_fold(
+        monkeypatch, lambda: (add(database, ROWS[30:]), compaction.compact(database, part_id))
+    )
+    assert not compaction.compact(database, part_id)
+    assert state(database)[0].rows == 60
+
+
+def test_a_compaction_never_lands_in_a_recreated_stream(database, monkeypatch):
+    def recreate():
+        with database.write() as connection:
+            streams.delete(connection, streams.find(connection, "s").id)
+        add(database, ROWS[:2])
+
+    add(database, ROWS)
+    during_fold(monkeypatch, recreate)
+    assert not compaction.compact(database, state(database)[1])
+    assert state(database)[0].rows == 2
+
+
+def test_a_backlog_slows_senders_and_then_turns_them_away(database):
+    start = time.monotonic()
+    add(database, ROWS, backlog=SLOW_SECONDS + 1)
+    assert time.monotonic() - start > 0.2
+    with pytest.raises(Busy) as caught:
+        add(database, ROWS, backlog=BUSY_SECONDS + 1)
+    response = problem_response(problem_of(caught.value))
+    assert (response.status_code, response.headers["retry-after"]) == (503, "1")
+    assert state(database)[0].rows == 60
+
+
+def test_steady_ingest_stops_growing_the_files(database, tmp_path):
+    chunks = [correlated(200, 200)] * 20  # 3 MB of pieces a round
+    done = threading.Event()
+
+    def keep_reading():  # snapshots that overlap would let the log grow for ever
+        while not done.is_set():
+            with database.read() as connection:
+                streams.find(connection, "s")
+                time.sleep(0.02)
+
+    readers = [threading.Thread(target=keep_reading) for _ in range(2)]
+    for reader in readers:
+        reader.start()
+    sizes = []
+    try:
+        for _ in range(40):
+            add(database, *chunks)
+            compaction.compact(database, state(database)[1])
+            database.trim_log()
+            sizes.append([(tmp_path / f"eigenstream.db{s}").stat().st_size for s in ("", "-wal")])
+    finally:
+        done.set()
+        for reader in readers:
+            reader.join()
+    largest_database, largest_log = np.max(sizes, axis=0)
+    assert largest_database < 5e6
+    assert largest_log < 80e6  # of 260 MB written
+
+
+def test_keys_expire(tmp_path):
+    def receipts():
+        with closing(
+            sqlite3.connect(f"file:{tmp_path}/eigenstream.db?mode=ro", uri=True)
+        ) as reader:
+            return reader.execute("SELECT count(*) FROM receipts").fetchone()[0]
+
+    with Server(tmp_path, "--key-lifetime", "2s") as server:
+        stream = server.stream("s")
+        ok(stream.post("chunks", F4, {"Idempotency-Key": "k"}))
+        assert receipts() == 1
+        eventually(lambda: receipts() == 0)
+        ok(stream.post("chunks", F4, {"Idempotency-Key": "k"}))
+        assert stream.describe()["rows"] == 8
