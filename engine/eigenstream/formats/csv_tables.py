@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from eigenstream.columns import numbered
-from eigenstream.errors import Unreadable
+from eigenstream.errors import Invalid, Unreadable, quote
+from eigenstream.formats.arrow_buffers import as_mask, copy_numbers
 from eigenstream.formats.csv_layout import NUMBER, Layout, find_layout, lines, starts_comment
 from eigenstream.formats.hints import Hints
 from eigenstream.formats.json_tables import number_lists
@@ -17,6 +18,8 @@ from eigenstream.tables import MISSING_TEXT, Cells, Sheet, Table, ragged
 
 _EMPTY_ROW = re.compile(r"\n[ \t,;|]+(?=[\r\n]|\Z)")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_SUMMARIES: dict[str, Any] = dict.fromkeys(("total", "totals", "grand total", "sum"), np.sum)
+_SUMMARIES |= dict.fromkeys(("mean", "average"), np.mean)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -38,6 +41,7 @@ def read(data: bytes, hints: Hints) -> Table:
 
     values = np.empty((layout.width, len(fields[0])))
     has_words = [_convert(field, layout, out) for field, out in zip(fields, values, strict=True)]
+    _refuse_totals(values, [fields[i][-1].as_py() for i, words in enumerate(has_words) if words])
     kept = range(layout.width - _trailing_blanks(layout, values, as_text))
 
     def read_cells(indices: Sequence[int]) -> list[Cells]:
@@ -90,19 +94,32 @@ def _convert(field: Any, layout: Layout, out: np.ndarray) -> bool:
     """Fill `out` with a field's numbers. Say whether any cell is neither a number nor missing."""
     import pyarrow as pa
 
-    has_words = False
-    if field.type == pa.string():
-        import pyarrow.compute as pc
+    if field.type != pa.string():
+        copy_numbers(field, out.dtype, out)
+        return False
+    import pyarrow.compute as pc
 
-        cells = pc.utf8_trim_whitespace(field)
-        pattern = NUMBER.replace(r"\.", re.escape(layout.decimal))
-        numbers = pc.match_substring_regex(cells, f"^{pattern}$")
-        gaps = pc.match_substring_regex(cells, f"(?i)^({'|'.join(sorted(MISSING_TEXT))})$")
-        has_words = not pc.all(pc.or_(numbers, gaps)).as_py()
-        cells = pc.replace_substring(cells, layout.decimal, ".")
-        field = pc.cast(pc.if_else(numbers, cells, None), pa.float64())
-    out[:] = field.to_numpy()
-    return has_words
+    cells = pc.utf8_trim_whitespace(field)
+    pattern = NUMBER.replace(r"\.", re.escape(layout.decimal))
+    is_number = pc.match_substring_regex(cells, f"^{pattern}$")
+    is_gap = pc.match_substring_regex(cells, f"(?i)^({'|'.join(sorted(MISSING_TEXT))})$")
+    written = pc.replace_substring(cells.filter(is_number), layout.decimal, ".")
+    numbers = np.empty(len(written))
+    copy_numbers(written.cast(pa.float64()), numbers.dtype, numbers)
+    out[:] = np.nan
+    out[as_mask(is_number)] = numbers
+    return not as_mask(pc.or_(is_number, is_gap)).all()
+
+
+def _refuse_totals(values: np.ndarray, last_words: list[str]) -> None:
+    """A spreadsheet's row of totals would be the data's largest outlier."""
+    for word in last_words:
+        if (summarize := _SUMMARIES.get(word.strip(" :").lower())) and values.shape[1] > 2:
+            with np.errstate(all="ignore"):
+                matches = np.isclose(summarize(values[:, :-1], axis=1), values[:, -1], rtol=1e-3)
+            if 2 * matches.sum() >= max(1, np.isfinite(values[:, -1]).sum()):
+                message = f"{quote(word)} sums up the rows above and is not data; remove it"
+                raise Invalid("summary_row", message, values.shape[1])
 
 
 def _trailing_blanks(layout: Layout, values: np.ndarray, as_text: Callable[[], Any]) -> int:

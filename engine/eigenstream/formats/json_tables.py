@@ -12,13 +12,14 @@ import orjson
 import simdjson
 
 from eigenstream.columns import check_distinct
-from eigenstream.errors import EigenstreamError, Invalid, Unreadable
+from eigenstream.errors import EigenstreamError, Invalid, TooLarge, Unreadable
 from eigenstream.formats.hints import Hints
 from eigenstream.frames import table_from_rows
 from eigenstream.options import Names
 from eigenstream.tables import Sheet, Table, check_width
 
 _SLICE_NUMBERS = 2**16
+_MAX_NESTING = 64
 # Python writes NaN and Infinity, which JSON lacks. Strings are matched so as to pass over them,
 # and "]" so that the callback lets other threads run once a row.
 _NON_FINITE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN|-?Infinity|\]')
@@ -106,14 +107,22 @@ def _split_rows(data: bytes) -> tuple[list[Any], Names | None]:
 
 def _decoded(rows: list[Any]) -> Iterator[Any]:
     for number, raw in enumerate(rows, 1):
+        text = bytes(raw)
+        if text.count(b"[") + text.count(b"{") > _MAX_NESTING and _nesting(text) > _MAX_NESTING:
+            raise TooLarge("too_deep", f"the row is nested over {_MAX_NESTING} deep", number)
         try:
-            row = _decode(raw)
+            row = _decode(text)
         except msgspec.ValidationError:
             raise Invalid("value_out_of_range", "a number is beyond ±1e100", number) from None
-        if isinstance(row, dict) and (text := bytes(raw)).count(b'":') > len(row):
+        if isinstance(row, dict) and text.count(b'":') > len(row):
             # A repeated key would silently replace its first value.
             check_distinct(tuple(key for key, _ in json.loads(text, object_pairs_hook=list)))
         yield row
+
+
+def _nesting(text: bytes) -> int:
+    brackets = np.frombuffer(re.sub(rb'"(?:[^"\\]|\\.)*+"|[^"[\]{}]+', b"", text), np.uint8)
+    return int(np.where(np.isin(brackets, list(b"[{")), 1, -1).cumsum().max(initial=0))
 
 
 def number_lists(values: np.ndarray) -> Iterator[bytes]:
