@@ -2,6 +2,7 @@
 
 import shutil
 import time
+import warnings
 from functools import partial
 
 import dask.array as da
@@ -26,7 +27,9 @@ NEIGHBOURS = [
     (150_000, 1000, "float32", 6000, 1.8),
 ]
 INCREMENTAL_FLOOR = 8
-ROUNDS = 5
+ROUNDS = 2
+# Memory that a virtual machine has not touched lately is slow, so each turn runs several times.
+REPEATS = 3
 
 
 def run(folder, neighbours):
@@ -45,7 +48,7 @@ def run(folder, neighbours):
 def _compare(title, path, heights, truth, floor):
     settings = [(height, threads) for height in heights for threads in (1, None)]
     trials = {setting: partial(_covariance, path, *setting) for setting in settings}
-    fastest = min(trials, key=lambda setting: min(_timed(trials[setting])[0] for _ in range(2)))
+    fastest = min(trials, key=lambda setting: _timed(trials[setting])[0])
     contenders = {
         "ours": lambda: es.fit(path).explained_variance,
         "`dask.array.cov`, defaults": trials[heights[0], None],
@@ -56,10 +59,11 @@ def _compare(title, path, heights, truth, floor):
     best = {name: min((r[name] for r in rounds), key=lambda t: t[0]) for name in contenders}
     floors = dict.fromkeys(best, floor)
 
-    incremental = {setting: _timed(partial(_incremental, path, *setting)) for setting in settings}
-    fastest = min(incremental, key=lambda setting: incremental[setting][0])
+    # It is slow, so its settings are chosen on the first rows.
+    trial = partial(_incremental, path, rows=max(heights))
+    fastest = min(settings, key=lambda setting: _timed(partial(trial, *setting), 1)[0])
     name = f"dask-ml `IncrementalPCA`, tuned ({_describe(fastest)})"
-    best[name], floors[name] = incremental[fastest], INCREMENTAL_FLOOR
+    best[name], floors[name] = _timed(partial(_incremental, path, *fastest), 2), INCREMENTAL_FLOOR
 
     our_seconds, our_values = best.pop("ours")
     ours = (title, f"{our_seconds:.2f} s", data.error(our_values, truth))
@@ -86,13 +90,16 @@ def _covariance(path, height, threads):
     return np.linalg.eigh(matrix)[0][::-1]
 
 
-def _incremental(path, height, threads):
-    with threadpool_limits(threads):
-        array = da.from_zarr(str(path), chunks=(height, -1))
+def _incremental(path, height, threads, rows=None):
+    with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
+        array = da.from_zarr(str(path), chunks=(height, -1))[:rows]
         return IncrementalPCA(svd_solver="full", batch_size=height).fit(array).explained_variance_
 
 
-def _timed(fit):
-    start = time.perf_counter()
-    values = fit()
-    return time.perf_counter() - start, values
+def _timed(fit, repeats=REPEATS):
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        values = fit()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), values
