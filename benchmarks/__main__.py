@@ -11,13 +11,13 @@ from pathlib import Path
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-SECTIONS = ("zarr", "http", "memory")
+SECTIONS = ("zarr", "http", "files", "memory")
 
 
 def main():
     import threadpoolctl
 
-    from benchmarks import footprint, http_service, zarr_fits
+    from benchmarks import file_jobs, footprint, http_service, zarr_fits
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", choices=SECTIONS, action="append", help="run only this section")
@@ -32,7 +32,7 @@ def main():
     names = ("numpy", "dask", "zarr", "dask-ml", "scikit-learn", "fastapi")
     print(f"{os.cpu_count()} cores, BLAS kernel {kernel}, Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in names))
-    for name, module in zip(SECTIONS, (zarr_fits, http_service, footprint), strict=True):
+    for name, module in zip(SECTIONS, (zarr_fits, http_service, file_jobs, footprint), strict=True):
         if name in (arguments.only or SECTIONS):
             with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
                 module.run(Path(folder), arguments.neighbours)

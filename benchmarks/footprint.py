@@ -1,26 +1,16 @@
 """Peak memory of `eigenstream fit`, and the database's size under steady ingest."""
 
 import shutil
-import subprocess
-import sys
 import threading
 import time
 
-from benchmarks import data, load, report
+from benchmarks import data, load, processes, report
 
 # columns, dtype, rows in a chunk
 SHAPE = (100, "float32", 32_768)
 NEIGHBOUR = (90, "float64", 50_000)
 ARRAY_BYTES = 4 * 10**9
 INGEST_SECONDS = 60
-
-# A small go-between, because a child's peak starts from that of the process that forked it.
-_MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-unit = 1 if sys.platform == "darwin" else 1024
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit)
-"""
 
 
 def run(folder, neighbours):
@@ -35,8 +25,7 @@ def _fit_memory(folder, width, dtype, chunk_rows):
     for rows in (count // 10, count):
         path = folder / "array.zarr"
         data.write_zarr(path, rows, width, dtype, chunk_rows)
-        command = [sys.executable, "-c", _MEASURE, load.EIGENSTREAM, "fit", path]
-        peaks.append(int(subprocess.check_output(command)) / 1e6)
+        peaks.append(processes.measure(load.EIGENSTREAM, "fit", path).megabytes)
         shutil.rmtree(path)
         growth = (f"{peaks[-1] / peaks[0] - 1:+.1%}", "500 MB, +20%") if rows == count else ("", "")
         title = f"{rows:,} × {width} {dtype}, chunks of {chunk_rows:,}"

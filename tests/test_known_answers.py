@@ -2,6 +2,8 @@
 
 import csv
 import itertools
+import shutil
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,6 +43,9 @@ class Library:
 
     read = add
 
+    def copy(self, name):
+        return data_file(name)
+
     def fit(self, **options):
         self.model = self._refusing(es.decompose, self.moments, **options)
         return self.model
@@ -65,6 +70,12 @@ class Http:
         rows = rows.read_bytes() if hasattr(rows, "read_bytes") else rows
         self._refusing(self.stream.post("chunks", rows, **options))
 
+    def copy(self, name):
+        """To where the service may read it."""
+        path = data_file(name)
+        copier = shutil.copytree if path.is_dir() else shutil.copyfile
+        return copier(path, self.folder / path.name)
+
     def read(self, path, **options):
         if error := self.stream.imported(path, **options)["error"]:
             raise Refusal(error["detail"])
@@ -72,7 +83,8 @@ class Http:
     def fit(self, **options):
         model = self._refusing(self.stream.post("models", options))
         tables = {name: self.stream.table(name) for name in ("components", "loadings")}
-        return SimpleNamespace(**model, **tables)
+        rotated = partial(self.stream.get, "models/latest/loadings", rotation="varimax")
+        return SimpleNamespace(**model, **tables, varimax=lambda: rotated().json()["rows"])
 
     def _refusing(self, response):
         if response.is_client_error:
@@ -311,6 +323,86 @@ def test_published_census_eigenvalues_and_loadings(pca):
     close(model.explained_variance, published, 1e-8)
     close(model.loadings[0], numbers("0.58096 0.76704 0.67243 0.93239 0.79116"), 1e-5)
     close(model.loadings[1], numbers("0.80642 -0.54476 0.72605 -0.10431 -0.55818"), 1e-5)
+    first, second = pca.fit(standardize=True, n_components=2).varimax()
+    close(first, numbers("0.01602 0.94076 0.13702 0.82481 0.96823"), 1e-5)
+    close(second, numbers("0.99377 -0.00882 0.98007 0.44714 -0.00605"), 1e-5)
+
+
+PENGUINS = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
+RAW_PENGUINS = ["Culmen Length (mm)", "Culmen Depth (mm)", "Flipper Length (mm)", "Body Mass (g)"]
+ISOTOPES = ["Delta 15 N (o/oo)", "Delta 13 C (o/oo)"]
+
+
+@pytest.mark.parametrize("way", ["add", "read"])
+@pytest.mark.parametrize(
+    ("name", "reading", "rows", "expected"),
+    [
+        ("winequality-red", {"exclude": ["quality"]}, 1599, "3.099132441 1.925909690 1.550543489"),
+        ("penguins", {"exclude": ["year"]}, 342, "2.753755124 0.7725167539 0.3652359064"),
+        (
+            "penguins",
+            {"columns": PENGUINS, "required": ["sex"]},
+            333,
+            "2.745355725 0.7781171714 0.3686425195",
+        ),
+        ("penguins_raw", {"columns": RAW_PENGUINS}, 342, "2.753755124 0.7725167539 0.3652359064"),
+        (
+            "penguins_raw",
+            {"columns": RAW_PENGUINS + ISOTOPES},
+            330,
+            "3.345867406 1.452672049 0.5440263944",
+        ),
+        ("airquality", {"exclude": ["Month", "Day"]}, 111, "2.359898600 0.8946762882 0.4757499157"),
+    ],
+)
+def test_messy_files_as_they_are(pca, way, name, reading, rows, expected):
+    getattr(pca, way)(pca.copy(f"messy/{name}.csv"), missing="drop", **reading)
+    model = pca.fit(standardize=True, n_components=3)
+    assert model.rows == rows
+    np.testing.assert_allclose(model.explained_variance, numbers(expected), rtol=1e-8)
+
+
+def test_gaps_filled_with_the_column_mean(pca):
+    pca.read(pca.copy("messy/airquality.csv"), missing="mean", exclude=["Month", "Day"])
+    model = pca.fit(standardize=True, n_components=3)
+    assert model.rows == 153
+    expected = numbers("2.182049390 0.9532639208 0.4959902742")
+    np.testing.assert_allclose(model.explained_variance, expected, rtol=1e-8)
+
+
+CLIMATE = {"feature_dims": ["latitude", "longitude"], "missing": "drop"}
+
+
+@pytest.mark.parametrize(
+    ("name", "reading", "shape", "expected"),
+    [
+        (
+            "bcsd_obs_1999.zarr.zip",
+            CLIMATE | {"variable": "tas"},
+            (12, 2080),
+            "112018.4864 177.9344511 94.01433475 112450.7426",
+        ),
+        (
+            "bcsd_obs_1999.zarr.zip",
+            CLIMATE | {"variable": "pr"},
+            (12, 2080),
+            "10223235.72 1374327.383 358756.6763 13035558.54",
+        ),
+        ("anndata-0.7.8.zarr.zip", {}, (30, 20), "1.716106518 1.147780891 1.080302701 10.17241379"),
+        (
+            "10x-10k-subset.zarr",
+            {},
+            (10_000, 1000),
+            "409.3719814 269.3137914 50.57610168 884.9265647",
+        ),
+    ],
+)
+def test_real_zarr_stores_as_they_are(pca, name, reading, shape, expected):
+    pca.read(pca.copy(f"zarr/{name}"), **reading)
+    model = pca.fit(n_components=3)
+    assert (model.rows, len(model.columns)) == shape
+    found = [*model.explained_variance, model.total_variance]
+    np.testing.assert_allclose(found, numbers(expected), rtol=1e-8)
 
 
 NIST_TOLERANCES = {

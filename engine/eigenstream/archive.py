@@ -20,6 +20,7 @@ _DIMENSIONS = {
     "mean": ("column",),
     "mean_remainder": ("column",),
     "scale": ("column",),
+    "column_weights": ("column",),
     "cross_products": ("column", "other_column"),
     "components": ("component", "column"),
     "eigenvalues": ("axis",),
@@ -113,5 +114,5 @@ def _write_group(record: Record, columns: tuple[str, ...], folder: Path) -> None
     dimensions = _DIMENSIONS | {"column": ("column",)}
     for name, values in (record.arrays | {"column": np.array(columns, object)}).items():
         chunk_rows = min(len(values), _CHUNK_NUMBERS // max(1, len(columns)) ** (values.ndim - 1))
-        create_array(group, name, dimensions[name], values, chunk_rows)[...] = values
+        create_array(group, name, dimensions[name], values, [chunk_rows])[...] = values
     zarr.consolidate_metadata(folder)

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from eigenstream.errors import Invalid, listing
+from eigenstream.errors import Invalid, listing, quote
+from eigenstream.grids import Grid
 from eigenstream.options import Names
 
 _LABEL_NAMES = frozenset({"", "unnamed: 0", "id", "index", "rownames", "timestamp"})
@@ -19,13 +20,18 @@ class Schema:
     columns: Names = ()
     labels: Names = ()
     fields: Names = ()
+    #: Columns that were left out because they had no value at all.
+    masked: Names = ()
+    #: Where the fields lie, if they came from an array with named dimensions.
+    grid: Grid | None = None
 
-    def to_json(self) -> dict[str, list[str]]:
-        return {name: list(names) for name, names in vars(self).items()}
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"grid": self.grid and vars(self.grid)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
-        return cls(**{name: tuple(names) for name, names in stored.items()})
+        names: Any = (tuple(stored[key]) for key in ("columns", "labels", "fields", "masked"))
+        return replace(cls(*names), grid=stored["grid"] and Grid.from_json(stored["grid"]))
 
 
 @lru_cache(maxsize=64)
@@ -76,6 +82,15 @@ def choose(names: Names, columns: Names | None, exclude: Names) -> tuple[int, ..
         chosen = positions(columns, names)
     excluded = set(positions(exclude, names))
     return tuple(position for position in chosen if position not in excluded)
+
+
+def choose_variable(candidates: Sequence[str], variable: str | None, owner: str) -> str:
+    """The one that `variable` names, or else the only one."""
+    if variable in candidates or (variable is None and len(candidates) == 1):
+        return variable or candidates[0]
+    wanted = f"has no {quote(variable)}" if variable else "needs variable to say what to read"
+    found = listing(candidates) or "nothing suitable"
+    raise Invalid("variable_not_found", f"the {owner} {wanted}; it has {found}")
 
 
 def names_by_position(width: int, schema: Schema, columns: Names) -> Names:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.column_weights import weights_for
 from eigenstream.columns import choose
 from eigenstream.errors import Invalid, NotPossible
 from eigenstream.model import Model
@@ -23,7 +24,8 @@ _SMALLEST_VARIANCE = 1e-250
 def decompose(moments: Moments, **options: Any) -> Model:
     """The principal axes of accumulated rows.
 
-    Options: `n_components` or `variance`, `standardize`, `center`, `whiten`, `columns`, `exclude`.
+    Options: `n_components` or `variance`, `standardize`, `center`, `whiten`, `columns`, `exclude`,
+    `column_weights`.
 
     >>> import eigenstream as es
     >>> moments = es.accumulate([[1, 1], [1, 2], [4, 4], [5, 4]])
@@ -49,10 +51,15 @@ def model_of(moments: Moments, options: FitOptions) -> Model:
         mean = remainder = np.zeros(width)
     _check_underflow(moments, matrix.diagonal(), options.standardize)
     scale = standardize_in_place(matrix) if options.standardize else np.ones(width)
+    column_weights = weights_for(options, schema, moments.columns)
+    if options.column_weights is not None:
+        matrix *= np.outer(np.sqrt(column_weights), np.sqrt(column_weights))
     variances = matrix.diagonal().copy()
     total = float(variances.sum())
     if total == 0:
-        raise NotPossible("no_variance", "every column is constant, so the rank is 0; add rows")
+        raise NotPossible(
+            "no_variance", "every column is constant or has no weight, so the rank is 0; add rows"
+        )
 
     # Leaving constant columns out of LAPACK's hands keeps their loadings exactly zero.
     varying = np.flatnonzero(variances)
@@ -80,6 +87,7 @@ def model_of(moments: Moments, options: FitOptions) -> Model:
         mean=mean,
         mean_remainder=remainder,
         scale=scale,
+        column_weights=column_weights,
         components=components,
         eigenvalues=eigenvalues,
     )
@@ -91,7 +99,7 @@ def follow_signs(model: Model, previous: Model) -> Model:
         previous.columns,
         previous.options.standardize,
         previous.options.center,
-    ):
+    ) or not np.array_equal(model.column_weights, previous.column_weights):
         return model
     shared = min(model.n_components, previous.n_components)
     cosines = np.einsum("ij,ij->i", model.components[:shared], previous.components[:shared])

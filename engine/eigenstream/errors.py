@@ -14,9 +14,12 @@ class EigenstreamError(ValueError):
         self.message = message
         self.row = row
         self.column = column
+        self.file: str | None = None
 
     def __str__(self) -> str:
-        place = [] if self.row is None else [f"row {self.row}"]
+        place = [] if self.file is None else [f"file {quote(self.file)}"]
+        if self.row is not None:
+            place.append(f"row {self.row}")
         if self.column is not None:
             place.append(f"column {quote(self.column)}")
         return f"{', '.join(place)}: {self.message}" if place else self.message
@@ -40,6 +43,22 @@ class NotPossible(EigenstreamError):
 
 class TooLarge(EigenstreamError):
     """Past a stated limit."""
+
+
+class Placed:
+    """Gives errors in a block of rows their place: `first` rows come before it, in `file`."""
+
+    def __init__(self, first: int, file: str | None = None) -> None:
+        self._first = first
+        self._file = file
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, EigenstreamError):
+            error.row = None if error.row is None else error.row + self._first
+            error.file = error.file or self._file
 
 
 def quote(value: object) -> str:

@@ -2,27 +2,34 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from eigenstream.errors import Invalid, NotPossible, quote
 
 
 @contextmanager
-def whole_or_absent(target: Path, *, replace: bool = False) -> Iterator[Path]:
-    """Yield a hidden path to write; on success, sync it and rename it to `target`."""
+def whole_or_absent(
+    target: Path,
+    *,
+    replace: bool = False,
+    publishing: Callable[[], AbstractContextManager[Any]] = nullcontext,
+) -> Iterator[Path]:
+    """Yield a hidden path to write; then sync it, and rename it inside `publishing`."""
     check_writable(target, replace)
     with tempfile.TemporaryDirectory(prefix=".eigenstream-", dir=target.parent) as scratch:
         draft = Path(scratch, "draft")
         yield draft
         for path in (*draft.rglob("*"), draft):
             _sync(path)
-        check_writable(target, replace)
-        if target.is_dir():  # a rename cannot replace a folder
-            target.rename(Path(scratch, "previous"))
-        draft.replace(target)
-        _sync(target.parent)
+        with publishing():
+            check_writable(target, replace)
+            if target.is_dir():  # a rename cannot replace a folder
+                target.rename(Path(scratch, "previous"))
+            draft.replace(target)
+            _sync(target.parent)
 
 
 def check_writable(target: Path, replace: bool) -> None:

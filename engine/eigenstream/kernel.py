@@ -53,11 +53,12 @@ class Accumulator:
         self._total = Moments.empty(schema)
 
     def add(self, rows: Rows) -> None:
+        self._dropped += rows.dropped
         if len(rows.values) >= _GATHER_ROWS:
             self._walk(rows)
             return
         # Checked now, while the rows still know their place.
-        check_values(rows.values, self._schema.columns, rows.first)
+        check_values(rows.values, self._schema.columns)
         weights, counts = (None if v is None else v.copy() for v in (rows.weights, rows.counts))
         self._gathered.append(Rows(rows.values.copy(), weights, counts))
         self._gathered_rows += len(rows.values)
@@ -89,7 +90,7 @@ class Accumulator:
                 # A short last tile joins the one before it.
                 stop = count if count - start <= tallest else start + self._tile_rows
                 if rows.weights is None and rows.counts is None:
-                    self._add_tile(rows.values[start:stop], rows.first + start)
+                    self._add_tile(rows.values[start:stop], start)
                 else:
                     self._add_weighted_tile(rows, slice(start, stop))
                 start = stop
@@ -105,7 +106,7 @@ class Accumulator:
 
     def _add_weighted_tile(self, rows: Rows, span: slice) -> None:
         tile = rows.values[span]
-        check_values(tile, self._schema.columns, rows.first + span.start)
+        check_values(tile, self._schema.columns, span.start)
         ones = self._ones[: len(tile)]
         weights = ones if rows.weights is None else rows.weights[span]
         counts = ones if rows.counts is None else rows.counts[span]

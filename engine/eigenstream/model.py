@@ -1,7 +1,6 @@
 """A fitted model, and applying it to rows."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,16 +10,18 @@ import numpy as np
 
 from eigenstream.archive import Record, write_record
 from eigenstream.columns import Schema, numbered, positions
+from eigenstream.containers import apply_to
 from eigenstream.errors import Invalid
-from eigenstream.frames import as_table, is_dask_array, is_one_row
-from eigenstream.kernel import subtract_row
+from eigenstream.gaps import with_gaps_marked
 from eigenstream.options import ApplyOptions, FitOptions, Names, ProjectOptions, parse_options
-from eigenstream.selection import Selection, select_to_apply
-from eigenstream.tables import MAX_VALUE, Sheet, Table, check_real_matrix, check_values
+from eigenstream.projector import Projector, cast, normalize
+from eigenstream.rotation import varimax
+from eigenstream.selection import select_to_apply, with_absent_columns
+from eigenstream.tables import Cells, Sheet, Table, check_values
+from eigenstream.xarrays import maps
 
 _SCALARS = ("created", "rows", "rank", "total_variance")
-_ARRAYS = ("mean", "mean_remainder", "scale", "components", "eigenvalues")
-_TILE_NUMBERS = 2**15
+_ARRAYS = ("mean", "mean_remainder", "scale", "column_weights", "components", "eigenvalues")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +51,8 @@ class Model:
     mean_remainder: np.ndarray
     #: (d,) All ones unless standardized.
     scale: np.ndarray
+    #: (d,) Scaled columns are multiplied by its root.
+    column_weights: np.ndarray
     #: (k, d) Orthonormal axes.
     components: np.ndarray
     #: (d,) Every eigenvalue, largest first.
@@ -91,64 +94,73 @@ class Model:
         names = numbered("PC", self.n_components, 1)
         return Schema(names, (), names)
 
+    def varimax(self) -> np.ndarray:
+        """(k, d) The loadings, rotated to be easier to read. Scores are not affected."""
+        return varimax(self.loadings)
+
     def variance_table(self) -> Sheet:
         """A row per component."""
         names = ("explained_variance", "explained_variance_ratio", "cumulative_ratio")
         return Sheet(names, np.column_stack([getattr(self, name) for name in names]))
 
     def project(self, rows: Any, **options: Any) -> Any:
-        """(n, d) rows → (n, k) scores. One row gives (k,), and a Dask array a lazy one.
+        """(n, d) rows → (n, k) scores.
 
-        Options: `n_components`, `dtype`, `normalize`.
+        One row gives (k,), a Dask array a lazy one, and an xarray one with its rows' coordinates.
+        Options: `n_components`, `missing`, `missing_values`, `dtype`, `normalize`, `variable`.
         """
-        parsed = parse_options(ProjectOptions, options)
-        return _apply(rows, lambda table, first: self.project_table(table, parsed, (), first))
+        parsed = parse_options(ProjectOptions, options | {"labels": ()})
+        return apply_to(rows, self.project_table, parsed, self.schema.grid, "component")
 
     def reconstruct(self, scores: Any, **options: Any) -> Any:
         """(n, k) scores, or their first few columns → (n, d) rows in the original units."""
-        parsed = parse_options(ApplyOptions, options)
-        return _apply(scores, lambda table, first: self.reconstruct_table(table, parsed, (), first))
+        parsed = parse_options(ApplyOptions, options | {"labels": ()})
+        return apply_to(scores, self.reconstruct_table, parsed, None, "column")
 
     def denoise(self, rows: Any, **options: Any) -> Any:
         """(n, d) rows → (n, d) rows, keeping only what the components explain."""
-        parsed = parse_options(ApplyOptions, options)
-        return _apply(rows, lambda table, first: self.denoise_table(table, parsed, (), first))
+        parsed = parse_options(ApplyOptions, options | {"labels": ()})
+        return apply_to(rows, self.denoise_table, parsed, self.schema.grid, "column")
 
-    def project_table(
-        self, table: Table, options: ProjectOptions, labels: Names | None, first: int = 0
-    ) -> Sheet:
-        """`project`, with the `labels` named (None for all). Errors count rows from `first`."""
-        scores, selection = self._scores(table, options, first)
+    def project_table(self, table: Table, options: ProjectOptions) -> Sheet:
+        """`project`, with labels."""
+        values, labels = _select(table, self.schema, self.columns, options)
+        scores = self._projector.scores(values, self._kept(options), options.missing)
         if options.normalize:
-            _normalize(scores)
-        names = numbered("PC", scores.shape[1], 1)
-        return Sheet(names, _cast(scores, options), selection.label_cells(table, labels))
+            normalize(scores)
+        return Sheet(numbered("PC", scores.shape[1], 1), cast(scores, options.dtype), labels)
 
-    def denoise_table(
-        self, table: Table, options: ApplyOptions, labels: Names | None, first: int = 0
-    ) -> Sheet:
-        scores, selection = self._scores(table, options, first)
-        rows = _cast(self._rows(scores), options)
-        return Sheet(self.columns, rows, selection.label_cells(table, labels))
+    def denoise_table(self, table: Table, options: ApplyOptions) -> Sheet:
+        values, labels = _select(table, self.schema, self.columns, options)
+        scores = self._projector.scores(values, self._kept(options), options.missing)
+        return Sheet(self.columns, cast(self._projector.rows(scores), options.dtype), labels)
 
-    def reconstruct_table(
-        self, table: Table, options: ApplyOptions, labels: Names | None, first: int = 0
-    ) -> Sheet:
+    def reconstruct_table(self, table: Table, options: ApplyOptions) -> Sheet:
         names = self.score_schema.columns
         if table.names is None:
-            width = table.values.shape[1] or self.n_components
-            names = names[:width]
+            names = names[: table.values.shape[1] or len(names)]
         else:
             present = {name.upper() for name in table.names}
             names = names[: max(1, len(present.intersection(names)))]
-        table, selection = _select(table, Schema(names, (), names), names)
-        scores = selection.take(table, first).values
+        scores, labels = _select(table, Schema(names, (), names), names, options)
         if options.n_components is not None:
             positions(numbered("PC", self._kept(options), 1), names)
             scores = scores[:, : options.n_components]
-        check_values(scores, names, first)
-        rows = _cast(self._rows(scores.astype(np.float64, copy=False)), options)
-        return Sheet(self.columns, rows, selection.label_cells(table, labels))
+        scores = scores.astype(np.float64, copy=False)
+        # Scores are uncorrelated, so the best estimate of a missing one is its mean.
+        estimated = scores if options.missing == "error" else np.where(np.isnan(scores), 0, scores)
+        check_values(estimated, names)
+        rows = self._projector.rows(scores if options.missing == "drop" else estimated)
+        return Sheet(self.columns, cast(rows, options.dtype), labels)
+
+    def to_xarray(self) -> Any:
+        """A Dataset with `components`, `loadings`, `mean` and `scale` on the source's own grid."""
+        per_column = {
+            name: getattr(self, name) for name in ("components", "loadings", "mean", "scale")
+        }
+        table = self.variance_table()
+        per_component = dict(zip(table.columns, table.values.T, strict=True))
+        return maps(self.schema, self.columns, per_column, per_component)
 
     def summary(self) -> dict[str, Any]:
         """Everything but the axes, as JSON values."""
@@ -195,15 +207,9 @@ class Model:
         }
 
     @cached_property
-    def _score_scale(self) -> np.ndarray:
-        whiten = self.options.whiten
-        return np.sqrt(self.explained_variance) if whiten else np.ones(self.n_components)
-
-    @cached_property
-    def _projection(self) -> tuple[np.ndarray, np.ndarray]:
-        """The (d, k) matrix for rows less the rounded mean, and the remainder's scores."""
-        matrix = np.ascontiguousarray((self.components / self.scale).T / self._score_scale)
-        return matrix, self.mean_remainder @ matrix
+    def _projector(self) -> Projector:
+        arrays = (getattr(self, name) for name in _ARRAYS)
+        return Projector(self.columns, self.options.whiten, *arrays)
 
     def _kept(self, options: ApplyOptions) -> int:
         if (kept := options.n_components or self.n_components) > self.n_components:
@@ -211,73 +217,14 @@ class Model:
             raise Invalid("too_many_components", message)
         return kept
 
-    def _scores(
-        self, table: Table, options: ApplyOptions, first: int
-    ) -> tuple[np.ndarray, Selection]:
-        kept = self._kept(options)
-        table, selection = _select(table, self.schema, self.columns)
-        values = selection.take(table, first).values
-        matrix, remainder = self._projection
-        if kept < self.n_components:
-            matrix, remainder = matrix[:, :kept], remainder[:kept]
-        scores = np.empty((len(values), kept))
-        step = max(256, _TILE_NUMBERS // len(self.mean))
-        for start in range(0, len(values), step):
-            tile = values[start : start + step]
-            # Subtract first: x @ matrix − mean @ matrix cancels under a large offset.
-            centred = subtract_row(tile, self.mean, np.empty(tile.shape))
-            if not np.vdot(centred, centred) < self._safe_squares:
-                check_values(tile, self.columns, first + start)
-            np.dot(centred, matrix, out=scores[start : start + step])
-        scores -= remainder
-        return scores, selection
 
-    @cached_property
-    def _safe_squares(self) -> float:
-        """Centred rows whose squares sum to less than this are finite and in range."""
-        return max(0.0, MAX_VALUE - float(np.abs(self.mean).max())) ** 2 / 2
-
-    def _rows(self, scores: np.ndarray) -> np.ndarray:
-        kept = scores.shape[1]
-        rows: np.ndarray = np.dot(scores * self._score_scale[:kept], self.components[:kept])
-        rows *= self.scale
-        rows += self.mean_remainder
-        rows += self.mean
-        return rows
-
-
-def _select(table: Table, schema: Schema, columns: Names) -> tuple[Table, Selection]:
+def _select(
+    table: Table, schema: Schema, columns: Names, options: ApplyOptions
+) -> tuple[np.ndarray, dict[str, Cells]]:
     if table.values.shape == (0, 0):  # an empty list has no width of its own
         table = Table(np.empty((0, len(columns))), columns)
-    return table, select_to_apply(table, schema, columns)
-
-
-def _normalize(scores: np.ndarray) -> None:
-    """Rows of zeros stay zeros. Dividing by the largest entry first keeps the squares in range."""
-    for length in (np.inf, 2):
-        norms = np.linalg.norm(scores, length, axis=1, keepdims=True)
-        np.divide(scores, norms, out=scores, where=norms > 0)
-
-
-def _cast(values: np.ndarray, options: ApplyOptions) -> np.ndarray:
-    if options.dtype == "float64":
-        return values
-    if values.size and np.abs(values).max() > np.finfo(np.float32).max:
-        raise Invalid("value_out_of_range", "a result is too large for float32; use dtype=float64")
-    return values.astype(np.float32)
-
-
-def _apply(data: Any, operation: Callable[[Table, int], Sheet]) -> Any:
-    if not is_dask_array(data):
-        result = operation(as_table(data), 0).values
-        return result[0] if is_one_row(data) else result
-    check_real_matrix(data.dtype, data.shape)
-    sample = operation(Table(np.empty((0, data.shape[1]))), 0).values
-
-    def apply_to_block(block: np.ndarray, block_info: dict[int, Any]) -> np.ndarray:
-        first = np.nan_to_num(block_info[0]["array-location"][0][0])
-        return operation(as_table(block), int(first)).values
-
-    whole_rows = data.rechunk({1: -1})
-    chunks = (whole_rows.chunks[0], sample.shape[1:])
-    return whole_rows.map_blocks(apply_to_block, chunks=chunks, meta=sample[:0, :0])
+    table = with_gaps_marked(table, options.missing_values)
+    if options.missing == "estimate":
+        table = with_absent_columns(table, columns)
+    selection = select_to_apply(table, schema, columns)
+    return selection.values(table), selection.label_cells(table, options.labels)

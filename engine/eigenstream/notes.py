@@ -16,14 +16,16 @@ def notes_on(
     """`variances` is the diagonal of the matrix decomposed; `eigenvalues` end at the rank."""
     width = len(moments.columns)
     if moments.dropped:
-        yield f"Rows left out for zero weight or an absent Zarr chunk: {moments.dropped:,}."
+        yield f"Rows left out for a gap, zero weight or an absent Zarr chunk: {moments.dropped:,}."
+    if masked := moments.schema.masked:
+        yield f"Columns left out for having no value: {len(masked):,} ({listing(masked, 3)})."
     if moments.rows <= width:
         yield (
             f"{moments.rows:,} rows are too few for {width:,} columns: "
             "the axes describe these rows, and may not hold for others."
         )
     if constant := [moments.columns[index] for index in np.flatnonzero(variances == 0)]:
-        yield f"Constant columns have zero loadings: {listing(constant)}."
+        yield f"Constant or weightless columns have zero loadings: {listing(constant)}."
     share = variances.max() / variances.sum()
     if share > _DOMINANT_SHARE and np.count_nonzero(variances) > 1:
         yield (

@@ -15,15 +15,23 @@ Count = Annotated[int, Meta(ge=1, le=2**31)]
 
 _Columns = Annotated[Names | None, Meta(description="The columns to use. The rest are labels.")]
 _Exclude = Annotated[Names, Meta(description="Columns to leave out.")]
-Header = Annotated[
+_Header = Annotated[
     bool | None, Meta(description="Whether a CSV starts with names, where that is in doubt.")
 ]
-Variable = Annotated[str | None, Meta(description="Which array of a Zarr group to read.")]
-AbsentChunks = Annotated[
-    Literal["error", "fill", "skip"],
-    Meta(description="A Zarr chunk that was never written: refuse, read the fill value, or skip."),
+_Decimal = Annotated[
+    Literal["point", "comma"] | None,
+    Meta(description="A CSV's decimal mark, where that is in doubt. The other groups thousands."),
 ]
-Dtype = Annotated[Literal["float64", "float32"], Meta(description="The type of the output.")]
+_Variable = Annotated[
+    str | None, Meta(description="Which array of a group, or which vector column of a table.")
+]
+_MissingValues = Annotated[
+    tuple[str | float, ...], Meta(description="Further spellings or numbers that mean missing.")
+]
+_FeatureDims = Annotated[
+    tuple[str | int, ...] | None,
+    Meta(description="The dimensions that are the columns, by name or by number."),
+]
 
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,7 +43,17 @@ class ReadOptions(Options, frozen=True):
 
     columns: _Columns = None
     exclude: _Exclude = ()
-    header: Header = None
+    header: _Header = None
+    decimal: _Decimal = None
+    variable: _Variable = None
+    missing: Annotated[
+        Literal["error", "drop"],
+        Meta(description="Refuse a gap, or leave its row out."),
+    ] = "error"
+    missing_values: _MissingValues = ()
+    required: Annotated[
+        Names, Meta(description="Labels that must have a value; a row that lacks one has a gap.")
+    ] = ()
     weights: Annotated[str | None, Meta(description="The column of importance weights.")] = None
     counts: Annotated[str | None, Meta(description="The column of repeat counts.")] = None
 
@@ -43,8 +61,15 @@ class ReadOptions(Options, frozen=True):
 class SourceOptions(ReadOptions, frozen=True):
     """How to read rows from a source."""
 
-    variable: Variable = None
-    absent_chunks: AbsentChunks = "error"
+    missing: Annotated[
+        Literal["error", "drop", "mean"],
+        Meta(description="Refuse a gap; drop empty columns, then rows; or fill in column means."),
+    ] = "error"  # type: ignore[assignment]
+    feature_dims: _FeatureDims = None
+    absent_chunks: Annotated[
+        Literal["error", "fill", "skip"],
+        Meta(description="An unwritten Zarr chunk: refuse, read the fill value, or skip its rows."),
+    ] = "error"
 
 
 class FitOptions(Options, frozen=True):
@@ -62,6 +87,10 @@ class FitOptions(Options, frozen=True):
     whiten: Annotated[bool, Meta(description="Give scores unit variance.")] = False
     columns: _Columns = None
     exclude: _Exclude = ()
+    column_weights: Annotated[
+        tuple[Annotated[float, Meta(ge=0, le=1e50)], ...] | Literal["coslat"] | None,
+        Meta(description="A weight for each column, or coslat. Columns are scaled by its root."),
+    ] = None
 
     def __post_init__(self) -> None:
         if self.n_components is not None and self.variance is not None:
@@ -74,7 +103,20 @@ class ApplyOptions(Options, frozen=True):
     n_components: Annotated[
         Count | None, Meta(description="Use only the first so many components.")
     ] = None
-    dtype: Dtype = "float64"
+    missing: Annotated[
+        Literal["error", "drop", "estimate"],
+        Meta(description="Refuse a gap, give its row a null output, or estimate it."),
+    ] = "error"
+    missing_values: _MissingValues = ()
+    dtype: Annotated[Literal["float64", "float32"], Meta(description="The type of the output.")] = (
+        "float64"
+    )
+    labels: Annotated[
+        Names | None, Meta(description="The labels to copy to the output. Default: all.")
+    ] = None
+    header: _Header = None
+    decimal: _Decimal = None
+    variable: _Variable = None
 
 
 class ProjectOptions(ApplyOptions, frozen=True):
@@ -83,17 +125,10 @@ class ProjectOptions(ApplyOptions, frozen=True):
     normalize: Annotated[bool, Meta(description="Give each row of scores unit length.")] = False
 
 
-Labels = Annotated[
-    Names | None, Meta(description="The labels to copy to the output. Default: all.")
-]
-
-
 class BulkProjectOptions(ProjectOptions, frozen=True):
     """How to turn a whole source into scores."""
 
-    labels: Labels = None
-    header: Header = None
-    variable: Variable = None
+    feature_dims: _FeatureDims = None
     absent_chunks: Annotated[
         Literal["error", "fill"],
         Meta(description="A Zarr chunk that was never written: refuse, or read the fill value."),
@@ -136,12 +171,14 @@ def is_list(annotation: Any) -> bool:
 
 
 def _convert(field: msgspec.structs.FieldInfo, value: Any, text: bool) -> Any:
+    value = value.values if hasattr(value, "dims") else value  # an xarray
     if hasattr(value, "tolist"):  # NumPy scalars and arrays, a pandas Index
-        value = value.tolist()
+        value = value.ravel().tolist() if getattr(value, "ndim", 0) > 1 else value.tolist()
+    is_word = (field.name, value) == ("column_weights", "coslat")
     try:
-        if isinstance(value, str) and is_list(field.type):
+        if isinstance(value, str | int | float) and is_list(field.type) and not is_word:
             # CSV quoting lets a name hold a comma.
-            value = next(csv.reader([value], skipinitialspace=True)) if text else [value]
+            value = next(csv.reader([str(value)], skipinitialspace=True)) if text else [value]
         return msgspec.convert(value, field.type, strict=not text)
     except (msgspec.ValidationError, csv.Error) as error:
         choices = value_type(field.type)

@@ -1,114 +1,97 @@
-"""A whole source → a file of scores, a block at a time."""
+"""A whole source → scores, a block at a time and in order."""
 
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import Any, BinaryIO
-from urllib.parse import quote as percent_encode
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import chain, islice
 
+import msgspec
 import numpy as np
 
-from eigenstream.errors import Unsupported, quote
-from eigenstream.files import whole_or_absent
-from eigenstream.formats import csv_tables, npy_tables
+from eigenstream.blas import single_threaded_blas
+from eigenstream.columns import positions
+from eigenstream.errors import Placed
+from eigenstream.grids import Axis
 from eigenstream.model import Model
-from eigenstream.options import BulkProjectOptions, SourceOptions
-from eigenstream.passes.plan import band_bytes_for
-from eigenstream.sources import open_batches
+from eigenstream.options import BulkProjectOptions, Names, SourceOptions
+from eigenstream.passes.batches import Progress
+from eigenstream.passes.plan import band_bytes_for, plan_pass
+from eigenstream.sources import Opener
+from eigenstream.sources.blocks import Block, Source
+from eigenstream.sources.matrices import Matrix
 from eigenstream.tables import Sheet, Table
-from eigenstream.zarr_nodes import create_array, create_group
+from eigenstream.targets.scores import Scores
 
-_CHUNK_NUMBERS = 2**20
+#: Runs of scores wait in memory for their turn, so a longer run is walked alone.
+_HELD_NUMBERS = 2**23
 
 
 def project_source(
-    model: Model, source: Any, options: BulkProjectOptions, progress: Callable[[int, int], None]
-) -> Iterator[Sheet]:
-    """Scores in row order. There is always a first Sheet, even for no rows."""
-    reading = SourceOptions(
-        header=options.header, variable=options.variable, absent_chunks=options.absent_chunks
-    )
-    for batch in open_batches(source, reading, model.schema.fields):
+    model: Model, source: str, options: BulkProjectOptions, progress: Progress
+) -> Iterator[Scores]:
+    """The scores of each batch at a path, glob or URL. Use each up before asking for the next."""
+    shared = ("header", "decimal", "variable", "feature_dims", "absent_chunks")
+    reading = SourceOptions(**{name: getattr(options, name) for name in shared})
+    unlabelled = msgspec.structs.replace(options, labels=())
+    for batch in Opener(reading, model.schema).batches(source):
         if isinstance(batch, Table):
-            yield model.project_table(batch, options, options.labels)
-            continue
-        yield model.project_table(Table(np.empty((0, batch.width))), options, options.labels)
-        for first, values in batch.blocks(0, batch.rows, band_bytes_for(None)):
-            yield model.project_table(Table(values), options, options.labels, first)
-            progress(first + len(values), batch.rows)
-
-
-def save_scores(sheets: Iterable[Sheet], target: Path) -> None:
-    """Write the format that the suffix names. Nothing is overwritten, or left half written."""
-    suffix = target.suffix.lower()
-    if suffix not in (".zarr", ".csv", ".npy"):
-        raise Unsupported("unsupported_format", f"{quote(target)} must end in .zarr, .csv or .npy")
-    with whole_or_absent(target) as draft:
-        if suffix == ".zarr":
-            _write_zarr(sheets, draft)
+            yield Scores(iter([model.project_table(batch, options)]))
+        elif isinstance(batch, Matrix):
+            sheets = _from_matrix(model, batch, unlabelled, progress)
+            yield Scores(
+                sheets, _with_labels(batch.layout.row_axes, options.labels), batch.file is None
+            )
         else:
-            with draft.open("wb") as file:
-                (write_csv if suffix == ".csv" else _write_npy)(sheets, file)
+            nothing = model.project_table(Table(np.empty((0, 0))), unlabelled)  # files may be empty
+            yield Scores(chain([nothing], _walk(model, batch, options, progress)))
 
 
-def write_csv(sheets: Iterable[Sheet], file: BinaryIO) -> None:
-    for number, sheet in enumerate(sheets):
-        file.write(csv_tables.write(sheet, header=number == 0))
+def _with_labels(axes: list[Axis], wanted: Names | None) -> list[Axis]:
+    """An array's labels are its rows' coordinates."""
+    if wanted is None:
+        return axes
+    names = tuple(name for axis in axes for name in axis.coordinates)
+    kept = {names[index] for index in positions(wanted, names)}
+    return [
+        replace(axis, coordinates={n: c for n, c in axis.coordinates.items() if n in kept})
+        for axis in axes
+    ]
 
 
-def _write_npy(sheets: Iterable[Sheet], file: BinaryIO) -> None:
-    rows = 0
-    for sheet in sheets:
-        values = sheet.values
-        if not file.tell():
-            file.write(npy_tables.header(values.shape, values.dtype))
-        file.write(values.tobytes())
-        rows += len(values)
-    file.seek(0)
-    file.write(npy_tables.header((rows, values.shape[1]), values.dtype))
+def _project(model: Model, block: Block, options: BulkProjectOptions) -> Sheet:
+    with Placed(block.first, block.file):
+        return model.project_table(block.table, options)
 
 
-def _write_zarr(sheets: Iterable[Sheet], folder: Path) -> None:
-    import zarr
-
-    group = create_group(folder, {})
-    arrays: dict[str, Any] = {}
-    for chunk_rows, fields in _whole_chunks(sheets):
-        for name, values in fields.items():
-            if name not in arrays:
-                dimensions = ("row", "component")[: values.ndim]
-                arrays[name] = create_array(group, name, dimensions, values[:0], chunk_rows)
-            arrays[name].append(values)
-    zarr.consolidate_metadata(folder)
+def _walk(
+    model: Model, source: Source, options: BulkProjectOptions, progress: Progress
+) -> Iterator[Sheet]:
+    for block in source.blocks(0, source.size, band_bytes_for(None)):
+        yield _project(model, block, options)
+        progress(block.end, source.size)
 
 
-def _whole_chunks(sheets: Iterable[Sheet]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
-    """Regroup the rows so that no Zarr chunk is written twice."""
-    held: list[dict[str, np.ndarray]] = []
-    count = written = 0
-    for sheet in sheets:
-        chunk_rows = max(1, _CHUNK_NUMBERS // len(sheet.columns))
-        if not held or len(sheet.values):
-            held.append(_zarr_fields(sheet))
-        count += len(sheet.values)
-        if count >= chunk_rows:
-            fields, cut = _joined(held), count - count % chunk_rows
-            yield chunk_rows, {name: values[:cut] for name, values in fields.items()}
-            held = [{name: values[cut:] for name, values in fields.items()}]
-            count, written = count - cut, written + cut
-    yield (chunk_rows if written else count), _joined(held)
+def _from_matrix(
+    model: Model, matrix: Matrix, options: BulkProjectOptions, progress: Progress
+) -> Iterator[Sheet]:
+    with Placed(0, matrix.file):
+        yield model.project_table(matrix.layout.template, options)
+        plan = plan_pass(matrix, 1, None)
+        longest = max((stop - start for start, stop in plan.runs), default=0)
+        if len(plan.runs) == 1 or longest * model.n_components > _HELD_NUMBERS:
+            yield from _walk(model, matrix, options, progress)
+            return
 
+        def run(start: int, stop: int) -> list[Sheet]:
+            blocks = matrix.blocks(start, stop, plan.band_bytes)
+            return [_project(model, block, options) for block in blocks]
 
-def _joined(held: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    filled = [fields for fields in held if len(fields["scores"])] or held
-    return {name: np.concatenate([fields[name] for fields in filled]) for name in filled[0]}
-
-
-def _zarr_fields(sheet: Sheet) -> dict[str, np.ndarray]:
-    fields = {"scores": sheet.values}
-    for name, cells in sheet.labels.items():
-        numeric = all(type(cell) is float for cell in cells)
-        text = ("" if cell is None else str(cell) for cell in cells)
-        # The prefix and the escapes keep a label's name from becoming a path, or "scores".
-        key = "label_" + percent_encode(name, safe="")
-        fields[key] = np.array(cells) if numeric else np.fromiter(text, object)
-    return fields
+        with single_threaded_blas(), ThreadPoolExecutor(plan.workers) as threads:
+            started = ((stop, threads.submit(run, start, stop)) for start, stop in plan.runs)
+            waiting = deque(islice(started, plan.workers + 1))
+            while waiting:
+                stop, sheets = waiting.popleft()
+                waiting.extend(islice(started, 1))
+                yield from sheets.result()
+                progress(stop, matrix.size)

@@ -1,8 +1,10 @@
 """Which fields of a Table are columns, labels, weights and counts."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import date, time, timedelta
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from eigenstream.columns import (
 )
 from eigenstream.errors import Invalid, listing, quote
 from eigenstream.options import Names, ReadOptions
-from eigenstream.tables import MISSING_TEXT, Cells, Table, check_values, looks_like_number
+from eigenstream.tables import Cells, Table, check_values, is_gap, looks_like_number
 
 MAX_WEIGHT = 1e50
 MAX_COUNT = 1e15
@@ -26,21 +28,32 @@ MAX_COUNT = 1e15
 
 @dataclass(frozen=True)
 class Rows:
-    """Numbers ready for the kernel. `first` is how many rows of the source come before them."""
+    """Numbers ready for the kernel."""
 
     values: np.ndarray
     weights: np.ndarray | None = None
     counts: np.ndarray | None = None
-    first: int = 0
+    #: Rows that were already left out, for their gaps.
+    dropped: int = 0
 
     def tally(self) -> tuple[int, int]:
-        """How many rows these stand for, and how many are dropped for a zero weight or count."""
+        """How many rows these stand for, and how many are left out."""
         counts = np.ones(len(self.values)) if self.counts is None else self.counts
         if self.weights is not None:
             counts = counts * (self.weights > 0)
         total = counts.sum()
         exact = int(total) if total < 2**53 else sum(map(int, counts))
-        return exact, len(counts) - int(np.count_nonzero(counts))
+        return exact, self.dropped + len(counts) - int(np.count_nonzero(counts))
+
+    def complete(self, columns: Names) -> "Rows":
+        """Without the rows that have a gap."""
+        gaps = np.isnan(self.values)
+        if not gaps.any():
+            return self
+        check_values(np.where(gaps, 0, self.values), columns)  # while rows have their numbers
+        kept = ~gaps.any(axis=1)
+        weights, counts = (None if v is None else v[kept] for v in (self.weights, self.counts))
+        return Rows(self.values[kept], weights, counts, len(kept) - int(kept.sum()))
 
 
 @dataclass(frozen=True)
@@ -54,22 +67,39 @@ class Selection:
     labels: tuple[int, ...] = ()
     weights: int | None = None
     counts: int | None = None
+    #: Fields that earlier rows left out as empty, and that must stay so.
+    masked: tuple[int, ...] = ()
 
-    def take(self, table: Table, first: int = 0) -> Rows:
+    def values(self, table: Table) -> np.ndarray:
+        """The columns, with NaN for gaps."""
         if table.non_numeric:
             used = range(len(self.names)) if self.columns is None else self.columns
-            for index in (*used, self.weights, self.counts):
-                if index in table.non_numeric:
-                    _refuse_text(table, index, self.names[index], first)
-        weights, counts = (
-            None if index is None else table.values[:, index]
-            for index in (self.weights, self.counts)
-        )
+            for index in table.non_numeric.intersection((*used, self.weights, self.counts)):
+                _refuse_text(table, index, self.names[index])
+        if self.masked and not (empty := np.isnan(table.values[:, self.masked]).all(axis=0)).all():
+            advice = "earlier rows left this column out as empty; name it in exclude"
+            raise Invalid(
+                "unexpected_column", advice, column=self.names[self.masked[empty.argmin()]]
+            )
+        return _take_columns(table.values, self.columns)
+
+    def rows(self, table: Table, options: ReadOptions) -> Rows:
+        """With `missing` drop, a row whose weight or count is missing gets none."""
+        values, missing = self.values(table), options.missing
+        for name, cells in self.label_cells(table, options.required).items():
+            if (lacking := np.array([is_gap(cell) for cell in cells], bool)).any():
+                if missing != "drop":
+                    check_values(np.where(lacking, np.nan, 0)[:, np.newaxis], (name,))
+                values = np.where(lacking[:, np.newaxis], np.nan, values)
+
+        def column(index: int | None, check: Callable[[Any], np.ndarray]) -> np.ndarray | None:
+            if index is None:
+                return None
+            given = table.values[:, index]
+            return check(np.where(np.isnan(given), 0, given) if missing == "drop" else given)
+
         return Rows(
-            _take_columns(table.values, self.columns),
-            None if weights is None else checked_weights(weights, first),
-            None if counts is None else checked_counts(counts, first),
-            first,
+            values, column(self.weights, checked_weights), column(self.counts, checked_counts)
         )
 
     def label_cells(self, table: Table, wanted: Names | None) -> dict[str, Cells]:
@@ -98,46 +128,69 @@ def select_to_accumulate(table: Table, options: ReadOptions, schema: Schema | No
     exclude = tuple(name for name in respell(options.exclude, absent) if name not in absent)
     chosen = [i for i in choose(names, options.columns, exclude) if i not in (weights, counts)]
     if options.columns is None:
-        known_columns, known_labels = (
-            (set(schema.columns), set(schema.labels)) if schema else (set(), set())
-        )
+        known = schema or Schema()
+        known_columns, known_labels = set(known.columns), set(known.labels)
         chosen = [
             index
             for index in chosen
             if names[index] in known_columns
             or not (names[index] in known_labels or _is_label(table, index, names[index]))
         ]
-    columns = tuple(names[index] for index in chosen)
+    left_out = set(schema.masked) if schema else set()
+    masked = tuple(index for index in chosen if names[index] in left_out)
+    columns = tuple(names[index] for index in chosen if names[index] not in left_out)
     labels = tuple(sorted(set(range(width)).difference(chosen, (weights, counts))))
     if schema is None:
         if not columns:
             found = f"the fields {listing(names)} are all labels" if names else "the rows are empty"
             raise Invalid("no_columns", f"there is no column of numbers: {found}")
-        schema = Schema(columns, tuple(names[index] for index in labels), names)
+        schema = Schema(columns, tuple(names[index] for index in labels), names, grid=table.grid)
     elif columns != schema.columns:
         _check_same_columns(columns, schema.columns, names)
-    return Selection(schema, names, _unless_all(schema.columns, names), labels, weights, counts)
+    found_at = _unless_all(schema.columns, names)
+    return Selection(schema, names, found_at, labels, weights, counts, masked)
 
 
 def select_to_apply(table: Table, schema: Schema, columns: Names) -> Selection:
-    """Find a model's `columns` in a table. Every other field is a label."""
+    """Find a model's `columns` in a table. Other fields are labels, except a grid's cells."""
     names = _names(table, schema, columns)
-    chosen = _unless_all(columns, names)
-    labels = () if chosen is None else tuple(sorted(set(range(len(names))).difference(chosen)))
-    return Selection(schema, names, chosen, labels)
+    if (chosen := _unless_all(columns, names)) is None:
+        return Selection(schema, names, None)
+    others = set(range(len(names))).difference(chosen) if table.grid is None else set()
+    unwanted = set(schema.fields if schema.grid else schema.masked)
+    return Selection(
+        schema, names, chosen, tuple(sorted(i for i in others if names[i] not in unwanted))
+    )
 
 
-def checked_weights(given: Any, first: int = 0) -> np.ndarray:
+def with_absent_columns(table: Table, columns: Names) -> Table:
+    """A named table that has some of `columns` gets the others, as gaps."""
+    if table.names is None:
+        return table
+    present = set(respell(table.names, columns))
+    absent = tuple(name for name in columns if name not in present)
+    if len(absent) in (0, len(columns)):
+        return table
+    width = len(table.names)
+    values = np.hstack([table.values, np.full((len(table.values), len(absent)), np.nan)])
+
+    def read_cells(fields: Sequence[int]) -> list[Cells]:
+        return [table.cells([i])[0] if i < width else [None] * len(values) for i in fields]
+
+    return replace(table, values=values, names=table.names + absent, read_cells=read_cells)
+
+
+def checked_weights(given: Any) -> np.ndarray:
     weights = _vector(given, "weights")
     usable = (weights == 0) | ((weights >= 1 / MAX_WEIGHT) & (weights <= MAX_WEIGHT))
-    _require(usable, weights, first, "weight", "0, or between 1e-50 and 1e50")
+    _require(usable, weights, "weight", "0, or between 1e-50 and 1e50")
     return weights
 
 
-def checked_counts(given: Any, first: int = 0) -> np.ndarray:
+def checked_counts(given: Any) -> np.ndarray:
     counts = _vector(given, "counts")
     usable = (counts >= 0) & (counts <= MAX_COUNT) & (counts == np.floor(counts))
-    _require(usable, counts, first, "count", "a whole number from 0 to 1e15")
+    _require(usable, counts, "count", "a whole number from 0 to 1e15")
     return counts
 
 
@@ -148,11 +201,11 @@ def _vector(given: Any, name: str) -> np.ndarray:
     return vector.astype(np.float64, copy=False)
 
 
-def _require(usable: np.ndarray, values: np.ndarray, first: int, what: str, rule: str) -> None:
+def _require(usable: np.ndarray, values: np.ndarray, what: str, rule: str) -> None:
     if not usable.all():
         row = int(np.argmin(usable))
         message = f"the {what} is {values[row]:g}; it must be {rule}"
-        raise Invalid(f"invalid_{what}", message, first + row + 1)
+        raise Invalid(f"invalid_{what}", message, row + 1)
 
 
 def _chooses_fields(options: ReadOptions) -> bool:
@@ -161,7 +214,7 @@ def _chooses_fields(options: ReadOptions) -> bool:
 
 
 def _names(table: Table, schema: Schema, columns: Names) -> Names:
-    if table.names is None:
+    if table.names is None or (table.grid and schema.fields == numbered("x", len(table.names))):
         return names_by_position(table.values.shape[1], schema, columns)
     check_distinct(table.names)
     return respell(table.names, schema.fields)
@@ -192,6 +245,8 @@ def _check_same_columns(found: Names, fixed: Names, names: Names) -> None:
 
 def _is_label(table: Table, index: int, name: str) -> bool:
     """Labels are named like identifiers, or hold nothing but text or times."""
+    if table.labels is not None:
+        return index in table.labels
     if is_label_name(name):
         return True
     if index not in table.non_numeric or not np.isnan(table.values[:, index]).all():
@@ -203,18 +258,15 @@ def _is_label(table: Table, index: int, name: str) -> bool:
 
 
 def _is_time_or_gap(cell: Any) -> bool:
-    return isinstance(cell, date | time | timedelta | bytes) or _is_gap(cell)
+    return isinstance(cell, date | time | timedelta | bytes | UUID) or is_gap(cell)
 
 
-def _is_gap(cell: Any) -> bool:
-    return str(cell).strip().lower() in MISSING_TEXT
-
-
-def _refuse_text(table: Table, index: int, name: str, first: int) -> None:
+def _refuse_text(table: Table, index: int, name: str) -> None:
     cells = table.cells([index])[0]
-    for row in map(int, np.flatnonzero(np.isnan(table.values[:, index]))):
-        if not _is_gap(cells[row]):
-            advice = "write it as a plain number, or leave the column out with exclude"
-            message = f"{quote(cells[row])} is not a number; {advice}"
-            raise Invalid("not_a_number", message, first + row + 1, name)
-    check_values(table.values[:, [index]], (name,), first)
+    numbers = ~np.isnan(table.values[:, index]) & (index not in (table.labels or ()))
+    for row in map(int, np.flatnonzero(~numbers)):
+        if not is_gap(cell := cells[row]):
+            advice = "mend it, name it in missing_values, or leave the column out with exclude"
+            if isinstance(cell, str) and "," in cell and looks_like_number(cell):
+                advice = "in a CSV, say decimal=point or decimal=comma"
+            raise Invalid("not_a_number", f"{quote(cell)} is not a number; {advice}", row + 1, name)

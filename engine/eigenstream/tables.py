@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from eigenstream.errors import Invalid, TooLarge
+from eigenstream.grids import Grid
 from eigenstream.options import Names
 
 #: Moments of this many columns take 2 GB.
@@ -15,7 +16,9 @@ MAX_COLUMNS = 16_384
 #: Squares of values up to this, weighted and summed, still fit in float64.
 MAX_VALUE = 1e100
 #: Text that stands for no value, in lower case.
-MISSING_TEXT = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>"})
+MISSING_TEXT = frozenset(
+    {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "nat", "-1.#ind", "1.#qnan"}
+)
 _NUMBER_LIKE = re.compile(
     r"[\s'(=\"]*[-+−]?[$€£¥]?\s?[-+−]?(\d{1,3}([,.'’\s]\d{3})+([.,]\d+)?|\d+([.,]\d*)?|[.,]\d+)"
     r"([eEdD][-+−]?\d+)?\s?[%$€£¥]?[\s,;)\"-]*"
@@ -35,6 +38,9 @@ class Table:
     non_numeric: frozenset[int] = frozenset()
     #: Gives some fields' cells as they were written, where `values` loses that.
     read_cells: Callable[[Sequence[int]], list[Cells]] | None = None
+    #: The labels, if the source itself says which they are.
+    labels: frozenset[int] | None = None
+    grid: Grid | None = None
 
     def cells(self, fields: Sequence[int]) -> list[Cells]:
         if self.read_cells is not None:
@@ -52,6 +58,10 @@ class Sheet:
     labels: Mapping[str, Cells] = field(default_factory=dict)
 
 
+def is_gap(cell: Any) -> bool:
+    return str(cell).strip().lower() in MISSING_TEXT
+
+
 def looks_like_number(text: str) -> bool:
     """Whether a person would read it as one, like 1,234.5 or $5. Such text is not a label."""
     return len(text) < 64 and _NUMBER_LIKE.fullmatch(text) is not None
@@ -64,9 +74,13 @@ def check_width(width: int, max_columns: int) -> None:
         )
 
 
-def check_real_matrix(dtype: np.dtype, shape: Sequence[int]) -> None:
+def check_real(dtype: np.dtype) -> None:
     if dtype.kind not in "biuf":
         raise Invalid("not_real_numbers", f"the array holds {dtype}; it must hold real numbers")
+
+
+def check_real_matrix(dtype: np.dtype, shape: Sequence[int]) -> None:
+    check_real(dtype)
     if len(shape) != 2:
         raise Invalid(
             "not_a_matrix", f"the array has {len(shape)} dimensions; reshape it to rows × columns"
@@ -87,6 +101,8 @@ def check_values(values: np.ndarray, columns: Names, first_row: int = 0) -> None
     place = first_row + row + 1, columns[column]
     if np.isnan(values[row, column]):
         raise Invalid(
-            "missing_value", "the value is missing or NaN; fill it or leave the row out", *place
+            "missing_value",
+            "the value is missing or NaN; to leave such rows out, say missing=drop",
+            *place,
         )
     raise Invalid("value_out_of_range", "the value is infinite or beyond ±1e100", *place)

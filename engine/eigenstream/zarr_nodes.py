@@ -1,21 +1,30 @@
 """Opening Zarr arrays and groups safely, and writing arrays that xarray understands."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from eigenstream.errors import Invalid, Unreadable, Unsupported, quote
+from eigenstream.locations import S3
 
 
-def open_node(path: Path) -> Any:
-    """The array or group in a folder or a zip file, read-only."""
+def open_node(path: Path | str) -> Any:
+    """The array or group in a folder, a zip file or S3, read-only."""
     import zarr
 
-    require_existing(path)
+    location = str(path)
+    remote = location.startswith(S3)
+    if not remote and not os.path.exists(location):
+        raise Invalid("source_not_found", f"{quote(path)} does not exist")
     try:
-        store = zarr.storage.ZipStore(path, mode="r") if path.is_file() else path
+        store: Any
+        if remote:
+            store = zarr.storage.FsspecStore.from_url(location, {"use_listings_cache": False}, True)
+        else:
+            store = zarr.storage.ZipStore(path, mode="r") if os.path.isfile(path) else Path(path)
         try:
             return zarr.open_array(store, mode="r")
         except (FileNotFoundError, ValueError) as not_an_array:
@@ -26,11 +35,6 @@ def open_node(path: Path) -> Any:
                 raise not_an_array from None
     except Exception as error:  # damaged metadata fails in many ways
         raise Unreadable("unreadable_zarr", f"{quote(path)} is not Zarr: {error}") from error
-
-
-def require_existing(path: Path) -> None:
-    if not path.exists():
-        raise Invalid("source_not_found", f"{quote(path)} does not exist")
 
 
 def refuse_pickle(array: Any) -> None:
@@ -49,15 +53,20 @@ def create_group(path: Path, attributes: dict[str, Any]) -> Any:
 
 
 def create_array(
-    group: Any, name: str, dimensions: Sequence[str], like: np.ndarray, chunk_rows: int
+    group: Any,
+    name: str,
+    dimensions: Sequence[str],
+    like: np.ndarray,
+    chunks: Sequence[int],
+    attributes: Mapping[str, Any] | None = None,
 ) -> Any:
-    """An array with the shape and type of `like`, not yet written."""
+    """An unwritten array with the shape and type of `like`. `chunks` are the leading sizes."""
     return group.create_array(
         name,
         shape=like.shape,
-        dtype=str if like.dtype.kind in "OU" else like.dtype,
-        chunks=(max(1, chunk_rows), *(max(1, size) for size in like.shape[1:])),
+        dtype=str if like.dtype.kind in "OUT" else like.dtype,
+        chunks=tuple(max(1, size) for size in (*chunks, *like.shape[len(chunks) :])),
         fill_value=None,  # xarray would mask a fill value
-        attributes={"_ARRAY_DIMENSIONS": list(dimensions)},
+        attributes={**(attributes or {}), "_ARRAY_DIMENSIONS": list(dimensions)},
         config={"write_empty_chunks": True},
     )

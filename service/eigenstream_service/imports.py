@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from sqlalchemy import Connection
 
-from eigenstream.errors import NotPossible, Unreadable, quote
-from eigenstream.fitting import Reading
+from eigenstream.errors import NotPossible, quote
 from eigenstream.options import SourceOptions, option_fields
+from eigenstream.passes.batches import accumulate_batches
+from eigenstream.sources import Opener
 from eigenstream_service import leases
 from eigenstream_service.leases import Lease
 from eigenstream_service.parts import MAIN, reading_options
@@ -27,7 +28,9 @@ from eigenstream_service.store.streams import Stream
 class ImportOptions(SourceOptions, frozen=True, kw_only=True):
     """What to import, and how to read it."""
 
-    source: Annotated[str, Meta(max_length=4096, description="A path on the service's machine.")]
+    source: Annotated[
+        str, Meta(max_length=4096, description="A path, glob or s3:// URL under an allowed root.")
+    ]
     mode: Annotated[Literal["replace"], Meta(description="Read the source anew.")] = "replace"
     part: Annotated[
         Annotated[str, Meta(min_length=1, max_length=255)] | None,
@@ -47,7 +50,7 @@ def submit(
             key: value for key, value in given.items() if key in option_fields(SourceOptions)
         }
         path = resolve_source(given["source"], settings.allow_source)
-        request = {"path": str(path), "part": given.get("part"), "options": reading}
+        request = {"path": path, "part": given.get("part"), "options": reading}
         _target(connection, stream, request)
         return request
 
@@ -65,18 +68,15 @@ def run(database: Database, settings: Settings, lease: Lease) -> None:
 
 
 def _read_and_commit(
-    database: Database, settings: Settings, lease: Lease, request: dict[str, Any], path: Path
+    database: Database, settings: Settings, lease: Lease, request: dict[str, Any], path: str
 ) -> bool:
     """False if a first chunk fixed other columns meanwhile, so the source must be read again."""
     with database.read() as connection:
         before = lease.stream(connection)
     options = reading_options(before.settings, request["options"])
-    reading = Reading(options, parse_schema(before.schema), settings.max_columns)
-    try:
-        check_links(path, settings.allow_source)
-        moments = reading.accumulate(path, lease.report)
-    except OSError as error:
-        raise Unreadable("unreadable_source", f"cannot read the source: {error.strerror}") from None
+    opener = Opener(options, parse_schema(before.schema), settings.max_columns)
+    check_links(path, settings.allow_source)
+    moments = accumulate_batches(opener, path, lease.report)
     schema, checkpoint = schema_text(moments.schema), pack(moments)
     with database.write() as connection:
         stream = lease.stream(connection)
@@ -95,6 +95,7 @@ def _read_and_commit(
             accepted=moments.rows,
             dropped=moments.dropped,
             labels=list(moments.schema.labels),
+            dropped_columns=list(moments.schema.masked),
         )
         lease.finish(connection, result.model_dump_json())
     return True

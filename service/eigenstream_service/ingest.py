@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Connection
 
 from eigenstream.columns import Schema
-from eigenstream.errors import EigenstreamError
+from eigenstream.errors import EigenstreamError, Invalid
+from eigenstream.gaps import with_gaps_marked
 from eigenstream.options import ReadOptions
 from eigenstream.selection import select_to_accumulate
 from eigenstream.tables import Table
@@ -116,7 +118,7 @@ async def _prepare(
     try:
         options = reading_options(stream.settings if stream else NO_SETTINGS, given)
         schema = parse_schema(stream.schema if stream else None)
-        table = await upload.read(options.header, schema)
+        table = await upload.read(options, schema)
         if not len(table.values):
             return chunk(_reply(name, 0, 0, []))
         arguments = (name, table, options, schema)
@@ -131,8 +133,16 @@ async def _prepare(
 def _reduce(
     name: str, table: Table, options: ReadOptions, schema: Schema | None
 ) -> tuple[Reply, Schema, Piece]:
+    table = with_gaps_marked(table, options.missing_values)
     selection = select_to_accumulate(table, options, schema)
-    piece, accepted, dropped = make_piece(selection.schema, selection.take(table))
+    rows, columns = selection.rows(table, options), selection.schema.columns
+    # One chunk cannot tell whether a column is always empty, or holds labels.
+    if schema is None and (empty := np.isnan(rows.values).all(axis=0)).any():
+        advice = "the first chunk has no value for it; send one, or leave it out with exclude"
+        raise Invalid("missing_value", advice, 1, columns[empty.argmax()])
+    if options.missing == "drop":
+        rows = rows.complete(columns)
+    piece, accepted, dropped = make_piece(selection.schema, rows)
     labels = [selection.names[index] for index in selection.labels]
     return _reply(name, accepted, dropped, labels), selection.schema, piece
 

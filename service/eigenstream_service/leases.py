@@ -31,7 +31,7 @@ class Lease:
     def report(self, done: int, total: int) -> None:
         if self.lost:
             raise LeaseLost
-        self.progress = done / total
+        self.progress = done / max(1, total)
 
     def finish(self, connection: Connection, result: str) -> None:
         """Call inside the transaction that stores the result: both commit, or neither."""

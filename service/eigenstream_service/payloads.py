@@ -22,7 +22,7 @@ _SYMMETRIC = "cross_products"
 def pack(value: Rows | Moments | Model) -> bytes:
     if isinstance(value, Rows):
         present = {name: array for name, array in vars(value).items() if hasattr(array, "shape")}
-        record = Record("rows", {}, present)
+        record = Record("rows", {"dropped": value.dropped}, present)
     else:
         record = value.to_record()
     arrays = {
@@ -45,7 +45,9 @@ def unpack(payload: bytes) -> Any:
         offset += arrays[name].nbytes
     record = Record.from_header(header, arrays)
     if record.kind == "rows":
-        return Rows(arrays["values"], arrays.get("weights"), arrays.get("counts"))
+        return Rows(
+            arrays["values"], arrays.get("weights"), arrays.get("counts"), **record.attributes
+        )
     if record.kind == "model":
         return Model.from_record(record)
     lower = _triangle(len(arrays["mean"]))

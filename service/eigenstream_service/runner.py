@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-from eigenstream_service import fits, imports
+from eigenstream_service import fits, imports, projections
 from eigenstream_service.leases import Lease, LeaseLost
 from eigenstream_service.problems import problem, problem_of
 from eigenstream_service.schemas import Problem
@@ -65,12 +65,16 @@ class Runner:
         try:
             if lease.job.kind == "import":
                 imports.run(self._database, self._settings, lease)
+            elif lease.job.kind == "projection":
+                projections.run(self._database, self._settings, lease)
             else:
                 fits.run(self._database, lease)
         except LeaseLost:
             pass
         except Exception as error:
             failure = problem_of(error)
+            if failure.status == 500 and isinstance(error, OSError):
+                return problem(400, "unreadable_source", f"a file cannot be used: {error}")
             if failure.status >= 500:
                 _log.exception("job %d failed", lease.job.id)
             return failure

@@ -35,13 +35,23 @@ class ChunkReply(BaseModel):
     model_config = _example(stream="flowers", accepted=150, dropped=0, labels=["species"])
     stream: str
     accepted: int = Field(description="Rows added, with repeats if they have counts.")
-    dropped: int = Field(description="Rows left out: zero weight, or a skipped Zarr chunk.")
+    dropped: int = Field(description="Rows left out: a gap, zero weight or a skipped Zarr chunk.")
     labels: list[str] = Field(description="The fields that were not taken as columns.")
 
 
 class ImportResult(ChunkReply):
-    model_config = _example(stream="s", accepted=1000, dropped=0, labels=[], part="day1.zarr")
+    model_config = _example(
+        stream="s", accepted=1000, dropped=0, labels=[], part="day1.zarr", dropped_columns=[]
+    )
     part: str
+    dropped_columns: list[str] = Field(description="Columns left out for having no value.")
+
+
+class ProjectionResult(BaseModel):
+    model_config = _example(model=1, target="/srv/out/scores.parquet", rows=1000)
+    model: int
+    target: str
+    rows: int
 
 
 class StreamSummary(BaseModel):
@@ -109,7 +119,7 @@ class Model(BaseModel):
 class Scores(BaseModel):
     model_config = _example(model=1, scores=[[-2.4412, -0.4069]])
     model: int
-    scores: list[list[float]]
+    scores: list[list[float] | None] = Field(description="Null for a row that was dropped.")
     labels: dict[str, list[Any]] = Field(default={}, description="Absent if there are none.")
 
 
@@ -117,7 +127,7 @@ class Rows(BaseModel):
     model_config = _example(model=1, columns=["a", "b"], rows=[[0.8137, 0.5812]])
     model: int
     columns: list[str]
-    rows: list[list[float]]
+    rows: list[list[float] | None] = Field(description="Null for a row that was dropped.")
     labels: dict[str, list[Any]] = Field(default={}, description="Absent if there are none.")
 
 
@@ -126,7 +136,7 @@ class Job(BaseModel):
     id: int
     state: Literal["queued", "running", "done", "failed", "cancelled"]
     progress: float = Field(ge=0, le=1)
-    result: ImportResult | Model | None
+    result: ImportResult | ProjectionResult | Model | None
     error: Problem | None
 
 

@@ -5,7 +5,17 @@ import os
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from eigenstream.locations import S3
 
 #: How `serve` hands its settings to the processes it starts.
 HANDOVER_VARIABLE = "EIGENSTREAM_SERVE_SETTINGS"
@@ -25,8 +35,11 @@ class Settings(BaseModel):
     port: int = Field(8000, ge=1, le=65_535, description="The port to listen on.")
     workers: int = Field(1, ge=1, description="How many processes answer requests.")
     data_dir: Path = Field(Path("eigenstream-data"), description="The folder of the database.")
-    allow_source: tuple[Path, ...] = Field(
-        (), description="A folder that imports may read. Repeat for several."
+    allow_source: tuple[str, ...] = Field(
+        (), description="A folder or s3:// prefix that jobs may read. Repeat for several."
+    )
+    allow_target: tuple[str, ...] = Field(
+        (), description="A folder that projections may write in. Repeat for several."
     )
     max_body: ByteSize = Field("256MB", gt=0, description="The largest request body.")  # type: ignore[assignment]
     # A full model of 11,000 columns just fits the database's 1 GB limit on one value.
@@ -36,13 +49,15 @@ class Settings(BaseModel):
     )
     tokens: tuple[str, ...] = Field(default_factory=_tokens, exclude=True, repr=False)
 
-    @field_validator("allow_source")
+    @field_validator("allow_source", "allow_target")
     @classmethod
-    def _resolve_roots(cls, roots: tuple[Path, ...]) -> tuple[Path, ...]:
+    def _resolve_roots(cls, roots: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         for root in roots:
-            if not root.is_dir():
+            if not (
+                os.path.isdir(root) or (root.startswith(S3) and info.field_name == "allow_source")
+            ):
                 raise ValueError(f"{root} is not a folder")
-        return tuple(root.resolve() for root in roots)
+        return tuple(root if root.startswith(S3) else os.path.realpath(root) for root in roots)
 
     @model_validator(mode="after")
     def _require_token_beyond_loopback(self) -> Self:

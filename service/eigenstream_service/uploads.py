@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from eigenstream.columns import Schema
 from eigenstream.errors import EigenstreamError, Unreadable
-from eigenstream.formats import CSV, JSON, NPY, Format, Hints, json_tables
-from eigenstream.options import Names
+from eigenstream.formats import CSV, JSON, NPY, Format, Hints, gzip_bodies, json_tables, sniff
+from eigenstream.options import ApplyOptions, Names, ReadOptions
 from eigenstream.tables import Table
 
 #: Reading this much plain JSON takes a few milliseconds, and holds the GIL on any thread.
@@ -17,32 +17,41 @@ _INLINE_JSON_BYTES = 2**22
 @dataclass(frozen=True)
 class Upload:
     data: bytes
-    format: Format
+    #: None if the request did not say.
+    format: Format | None
     max_columns: int
+    max_bytes: int
 
-    async def read(self, header: bool | None, schema: Schema | None, columns: Names = ()) -> Table:
+    async def read(
+        self, options: ReadOptions | ApplyOptions, schema: Schema | None, columns: Names = ()
+    ) -> Table:
         """`schema` and `columns` are what the rows are expected to match."""
         known = schema or Schema()
-        hints = Hints(header, known.fields, self.max_columns)
-        if self.format is NPY:  # nothing is copied
-            return self.format.read(self.data, hints)
-        if self.format is JSON and len(self.data) <= _INLINE_JSON_BYTES:
-            table = json_tables.read_plain_numbers(self.data, hints)
+        hints = Hints(options, known.fields, self.max_columns, self.max_bytes)
+        data = self.data
+        if data.startswith(gzip_bodies.MAGIC):
+            data = await asyncio.to_thread(gzip_bodies.decompress, data, hints)
+        found = self.format if self.format and data else sniff(data)
+        if found is NPY:  # nothing is copied
+            return found.read(data, hints)
+        if found is JSON and len(data) <= _INLINE_JSON_BYTES:
+            table = json_tables.read_plain_numbers(data, hints)
             if table is not None:
                 return table
-        return await asyncio.to_thread(self._parse, hints, known, columns)
+        if found is not CSV or b"\n" in data or b"\r" in data:
+            return await asyncio.to_thread(found.read, data, hints)
+        return await asyncio.to_thread(_read_one_line, data, hints, known, columns)
 
-    def _parse(self, hints: Hints, known: Schema, columns: Names) -> Table:
-        if self.format is not CSV or b"\n" in self.data or b"\r" in self.data:
-            return self.format.read(self.data, hints)
-        # `curl -d @file` joins the lines. One line is believed only if it is exactly a known row.
-        widths = {len(names) for names in (columns, known.columns, known.fields)} - {0, 1}
-        with suppress(EigenstreamError):
-            table = self.format.read(self.data, hints)
-            if table.names is None and table.values.shape[1] in widths:
-                return table
-        raise Unreadable(
-            "no_line_breaks",
-            "the CSV has no line break. curl -d removes them from a file: use --data-binary. "
-            "If this is one row, end it with a line break or send it as JSON",
-        )
+
+def _read_one_line(data: bytes, hints: Hints, known: Schema, columns: Names) -> Table:
+    # `curl -d @file` joins the lines. One line is believed only if it is exactly a known row.
+    widths = {len(names) for names in (columns, known.columns, known.fields)} - {0, 1}
+    with suppress(EigenstreamError):
+        table = CSV.read(data, hints)
+        if table.names is None and table.values.shape[1] in widths:
+            return table
+    raise Unreadable(
+        "no_line_breaks",
+        "the CSV has no line break. curl -d removes them from a file: use --data-binary. "
+        "If this is one row, end it with a line break or send it as JSON",
+    )

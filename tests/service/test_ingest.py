@@ -36,7 +36,7 @@ def add(database, *chunks, backlog=0.0):
     async def send():
         with closing(Ingest(database, Names(database))) as ingest:
             ingest.backlog = backlog
-            uploads = (Upload(npy(rows), NPY, 1000) for rows in chunks)
+            uploads = (Upload(npy(rows), NPY, 1000, 10**9) for rows in chunks)
             await asyncio.gather(*(ingest.add("s", upload, {}, None) for upload in uploads))
 
     asyncio.run(send())

@@ -19,9 +19,12 @@ NUMBER = r"(?i:[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity))"
 _SEPARATORS = "\t;,| "  # commas come late, since they may be decimal marks
 _SAMPLE_LINES = 100
 _SAMPLE_CELLS = 20_000
+_HEAD = 2**20
+_QUOTED_DECIMAL = re.compile(r'",|,"')
 _MAX_PREAMBLE = 10_000
 _FIRST_LINE = re.compile(r"[^\r\n]*")
 _is_number = re.compile(NUMBER).fullmatch
+_is_grouped = re.compile(r"[-+]?\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+").fullmatch
 _could_be_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
 
 
@@ -29,6 +32,8 @@ _could_be_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
 class Layout:
     separator: str
     decimal: str
+    #: Whether the other mark is known to group thousands.
+    grouped: bool
     width: int
     names: Names | None
     #: The character at which the data starts.
@@ -77,27 +82,49 @@ def lines(text: str, separator: str, *, strict: bool = False) -> Iterator[Line]:
 
 
 def find_layout(text: str, hints: Hints) -> Layout:
-    separator, sample = _find_separator(text, hints.max_columns)
+    header, decimal = hints.options.header, hints.options.decimal
+    separator, sample = _find_separator(text, hints)
     if not sample:
         raise Unreadable("empty_input", "the CSV is empty")
     width = _usual_width(sample)
     check_width(width, hints.max_columns)
-    first, *below = sample[_preamble_length(sample, width, hints.header) :]
+    sample = (
+        _with_row_names_header(sample, text, separator, width) if header is not False else sample
+    )
+    first, *below = sample[_preamble_length(sample, width, header) :]
     if len(first.cells) != width:
         if not any(map(_is_value, first.cells)):
             message = f"the header has {len(first.cells)} names, but rows have {width} values"
-            raise Invalid("ragged_rows", message)
+            hint = "; if commas are decimal marks, say decimal=comma" if separator == "," else ""
+            raise Invalid("ragged_rows", message + hint)
         raise ragged(1, len(first.cells), width)
     rows = [line.cells for line in below if len(line.cells) == width]
-    has_header = _is_header(first.cells, rows, hints) if hints.header is None else hints.header
     names, start = None, first.start
-    if has_header:
+    if _is_header(first.cells, rows, hints) if header is None else header:
         names = (first.cells[0].removeprefix("#").strip(), *first.cells[1:])
         start = below[0].start if below else len(text)
     else:
         rows.insert(0, first.cells)
     numeric = frozenset(i for i in range(width) if all(_is_plain_value(row[i]) for row in rows))
-    return Layout(separator, _decimal_mark(rows, separator), width, names, start, numeric)
+    mark = {"point": ".", "comma": ",", None: _decimal_mark(rows, separator)}[decimal]
+    return Layout(separator, mark, decimal is not None, width, names, start, numeric)
+
+
+def _with_row_names_header(sample: list[Line], text: str, separator: str, width: int) -> list[Line]:
+    """R's write.table gives row names no name, so its header is one short."""
+    header, *below = sample
+    if not below or len(header.cells) != width - 1 or header.is_comment:
+        return sample
+    quoted = text[header.start] == '"' == text[below[0].start]
+    if not quoted and (width < 3 or any(map(_is_value, header.cells))):
+        return sample
+    firsts = [line.cells[0] for line in below]
+    counted = separator != "," and firsts == list(numbered("", len(firsts), 1))
+    if any(map(_is_value, below[0].cells)) and (
+        quoted or counted or not any(map(_is_value, firsts))
+    ):
+        return [Line(["", *header.cells], header.start), *below]
+    return sample
 
 
 def _is_numeric(cell: str) -> bool:
@@ -113,20 +140,27 @@ def _is_value(cell: str) -> bool:
     return bool(cell) and (_is_plain_value(cell) or looks_like_number(cell))
 
 
-def _find_separator(text: str, max_columns: int) -> tuple[str, list[Line]]:
+def _find_separator(text: str, hints: Hints) -> tuple[str, list[Line]]:
     """The first separator that splits most lines, and leaves numbers if any separator does."""
     without_numbers = []
-    for separator in _SEPARATORS:
+    max_columns = hints.max_columns
+    commas_separate = hints.options.decimal != "comma" or _QUOTED_DECIMAL.search(text[:_HEAD])
+    for separator in _SEPARATORS if commas_separate else _SEPARATORS.replace(",", ""):
         if separator not in text:
             continue
         sample = _sample(text, separator, max_columns)
         if sample and (width := _usual_width(sample)) > 1:
             rows = (line.cells for line in sample if len(line.cells) == width)
-            if any(_is_numeric(cell) for row in rows for cell in row):
+            if any(_is_numeric(cell) or _is_grouped(cell) for row in rows for cell in row):
                 return separator, sample
             if separator != " ":
                 without_numbers.append((separator, sample))
-    return without_numbers[0] if without_numbers else (",", _sample(text, ",", max_columns))
+    separator = "," if commas_separate else ";"
+    return (
+        without_numbers[0]
+        if without_numbers
+        else (separator, _sample(text, separator, max_columns))
+    )
 
 
 def _sample(text: str, separator: str, max_columns: int) -> list[Line]:

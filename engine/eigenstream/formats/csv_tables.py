@@ -14,34 +14,54 @@ from eigenstream.formats.arrow_buffers import as_mask, copy_numbers
 from eigenstream.formats.csv_layout import NUMBER, Layout, find_layout, lines, starts_comment
 from eigenstream.formats.hints import Hints
 from eigenstream.formats.json_tables import number_lists
+from eigenstream.formats.text import decode
 from eigenstream.tables import MISSING_TEXT, Cells, Sheet, Table, ragged
 
 _EMPTY_ROW = re.compile(r"\n[ \t,;|]+(?=[\r\n]|\Z)")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _SUMMARIES: dict[str, Any] = dict.fromkeys(("total", "totals", "grand total", "sum"), np.sum)
 _SUMMARIES |= dict.fromkeys(("mean", "average"), np.mean)
+_GAPS = "|".join(sorted(MISSING_TEXT)).replace(".", r"\.")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def read(data: bytes, hints: Hints) -> Table:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        message = f"byte {error.start} is not UTF-8; save the CSV in the UTF-8 encoding"
-        raise Unreadable("unreadable_csv", message) from None
+    text = decode(data)
     layout = find_layout(text, hints)
-    body = text[layout.start :]
-    if not body:
+    return read_rows(text[layout.start :], layout)
+
+
+def ends_inside_quotes(text: str, layout: Layout) -> bool:
+    if '"' not in text or not text.count('"') % 2:
+        return False
+    try:
+        deque(lines(text, layout.separator, strict=True), maxlen=0)
+    except Unreadable:
+        return True
+    return False
+
+
+def read_rows(body: str, layout: Layout, *, whole: bool = True, last: bool = True) -> Table:
+    """Lines of data: the `whole` table, its `last` lines, or some from the middle."""
+    if not body or body.isspace():
         return Table(np.empty((0, layout.width)), layout.names)
+    if ends_inside_quotes(body, layout):  # Arrow would take the rest for one cell
+        raise Unreadable("unreadable_csv", "a quotation mark is left open")
     parse = _parser(body, layout)
+    fields = parse(layout.numeric)
+    # Rows of nothing but separators are rare, so they are looked for only on suspicion.
+    if fields is None or not layout.numeric or all(fields[i].null_count for i in layout.numeric):
+        plain = body if "\n" in body else body.replace("\r", "\n")
+        parse = _parser(_EMPTY_ROW.sub("", f"\n{plain}") + "\n", layout)
+        fields = parse(layout.numeric)
     as_text = cache(lambda: parse(frozenset()))
-    fields = parse(layout.numeric) or as_text()
-    if fields is None:
+    if (fields := fields or as_text()) is None:
         raise _explain(body, layout)
 
     values = np.empty((layout.width, len(fields[0])))
     has_words = [_convert(field, layout, out) for field, out in zip(fields, values, strict=True)]
-    _refuse_totals(values, [fields[i][-1].as_py() for i, words in enumerate(has_words) if words])
+    last_words = [fields[i][-1].as_py() for i, words in enumerate(has_words) if words]
+    _refuse_totals(values, last_words if last else [], whole)
     kept = range(layout.width - _trailing_blanks(layout, values, as_text))
 
     def read_cells(indices: Sequence[int]) -> list[Cells]:
@@ -58,12 +78,10 @@ def _parser(body: str, layout: Layout) -> Callable[[frozenset[int]], list[Any] |
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    if body.count('"') % 2:  # Arrow would take the rest of the file for one cell
-        deque(lines(body, layout.separator, strict=True), maxlen=0)
     separator = layout.separator
     if separator == " ":
         body, separator = _csv_text(line.cells for line in lines(body, " ")), ","
-    data = _EMPTY_ROW.sub("", body if "\n" in body else body.replace("\r", "\n")).encode()
+    data = body.encode(errors="replace")
     names = numbered("f", layout.width)
 
     def parse(numeric: frozenset[int]) -> list[Any] | None:
@@ -100,9 +118,14 @@ def _convert(field: Any, layout: Layout, out: np.ndarray) -> bool:
     import pyarrow.compute as pc
 
     cells = pc.utf8_trim_whitespace(field)
+    if layout.grouped:
+        group = "[ '’\u00a0\u202f" + ("," if layout.decimal == "." else ".") + "]"
+        grouped = rf"^[-+]?[0-9]{{1,3}}({group}[0-9]{{3}})+({re.escape(layout.decimal)}[0-9]*)?$"
+        ungrouped = pc.replace_substring_regex(cells, group, "")
+        cells = pc.if_else(pc.match_substring_regex(cells, grouped), ungrouped, cells)
     pattern = NUMBER.replace(r"\.", re.escape(layout.decimal))
     is_number = pc.match_substring_regex(cells, f"^{pattern}$")
-    is_gap = pc.match_substring_regex(cells, f"(?i)^({'|'.join(sorted(MISSING_TEXT))})$")
+    is_gap = pc.match_substring_regex(cells, f"(?i)^({_GAPS})$")
     written = pc.replace_substring(cells.filter(is_number), layout.decimal, ".")
     numbers = np.empty(len(written))
     copy_numbers(written.cast(pa.float64()), numbers.dtype, numbers)
@@ -111,12 +134,15 @@ def _convert(field: Any, layout: Layout, out: np.ndarray) -> bool:
     return not as_mask(pc.or_(is_number, is_gap)).all()
 
 
-def _refuse_totals(values: np.ndarray, last_words: list[str]) -> None:
+def _refuse_totals(values: np.ndarray, last_words: list[str], whole: bool) -> None:
     """A spreadsheet's row of totals would be the data's largest outlier."""
     for word in last_words:
         if (summarize := _SUMMARIES.get(word.strip(" :").lower())) and values.shape[1] > 2:
             with np.errstate(all="ignore"):
-                matches = np.isclose(summarize(values[:, :-1], axis=1), values[:, -1], rtol=1e-3)
+                summary = summarize(values[:, :-1], axis=1)
+                matches = np.isclose(summary, values[:, -1], rtol=1e-3)
+                if not whole and summarize is np.sum:
+                    matches = np.abs(values[:, -1]) >= np.abs(summary)
             if 2 * matches.sum() >= max(1, np.isfinite(values[:, -1]).sum()):
                 message = f"{quote(word)} sums up the rows above and is not data; remove it"
                 raise Invalid("summary_row", message, values.shape[1])
@@ -144,10 +170,14 @@ def _explain(body: str, layout: Layout) -> Exception:
     return Unreadable("unreadable_csv", "a line is longer than 16 MB, or holds only separators")
 
 
-def write(sheet: Sheet, *, header: bool = True) -> bytes:
+def write(sheet: Sheet, header: bool = True) -> bytes:
     """Labels first, then the numbers with every digit."""
     names = _csv_text([map(_inert, (*sheet.labels, *sheet.columns))]) if header else ""
-    blocks = (block[1:-1].replace(b"],[", b"\n") + b"\n" for block in number_lists(sheet.values))
+    gap = b"" if len(sheet.columns) + len(sheet.labels) > 1 else b'""'  # an empty line is no row
+    blocks = (
+        block[1:-1].replace(b"],[", b"\n").replace(b"null", gap) + b"\n"
+        for block in number_lists(sheet.values)
+    )
     if not sheet.labels:
         return names.encode() + b"".join(blocks)
     numbers: Iterator[str] = (line for block in blocks for line in block.decode().splitlines())

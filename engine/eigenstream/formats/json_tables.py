@@ -1,9 +1,8 @@
 """JSON: rows, records, or {"columns", "rows"}."""
 
-import codecs
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, cast
 
 import msgspec
@@ -14,6 +13,7 @@ import simdjson
 from eigenstream.columns import check_distinct
 from eigenstream.errors import EigenstreamError, Invalid, TooLarge, Unreadable
 from eigenstream.formats.hints import Hints
+from eigenstream.formats.text import decode
 from eigenstream.frames import table_from_rows
 from eigenstream.options import Names
 from eigenstream.tables import Sheet, Table, check_width
@@ -23,6 +23,7 @@ _MAX_NESTING = 64
 # Python writes NaN and Infinity, which JSON lacks. Strings are matched so as to pass over them,
 # and "]" so that the callback lets other threads run once a row.
 _NON_FINITE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN|-?Infinity|\]')
+_FIRST_OF_LINES = re.compile(rb"\s*+([^\r\n]*+)[\r\n]\s*+\S")
 _STAND_INS = {b"NaN": b"null", b"Infinity": b"1e308", b"-Infinity": b"-1e308"}
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -30,20 +31,58 @@ _decode = msgspec.json.Decoder().decode
 
 
 def read(data: bytes, hints: Hints) -> Table:
-    data = data.removeprefix(codecs.BOM_UTF8)
+    """One JSON value, or one on each line."""
     if (table := read_plain_numbers(data, hints)) is not None:
         return table
-    if b"NaN" in data or b"Infinity" in data:
-        data = _NON_FINITE.sub(lambda token: _STAND_INS.get(token[0], token[0]), data)
+    data = _as_utf8(data)
+    if is_lines(data):
+        return read_lines(data, hints)
+    return _read_rows(lambda: _split_rows(_without_nan(data).strip()), hints)
+
+
+def read_lines(data: bytes, hints: Hints) -> Table:
+    lines = [line for line in _without_nan(_as_utf8(data)).splitlines() if line.strip()]
+    if all(line.startswith(b"[") and line.count(b"]") == 1 for line in lines):
+        table = read_plain_numbers(b"[%b]" % b",".join(lines), hints)
+        if table is not None:
+            return table
+    return _read_rows(lambda: (lines, None), hints)
+
+
+def is_lines(start: bytes) -> bool:
+    """Whether the first line is a whole value, and more follows."""
+    if not (found := _FIRST_OF_LINES.match(start)):
+        return False
     try:
-        rows, names = _split_rows(data.strip())
-        return table_from_rows(lambda: _decoded(rows), names, hints.max_columns)
-    except EigenstreamError:
-        raise
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise Unreadable("unreadable_json", f"this is not valid JSON: {error}") from None
+        msgspec.json.decode(_without_nan(found[1]), type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
+
+
+def _as_utf8(data: bytes) -> bytes:
+    return data if data.isascii() else decode(data).encode(errors="replace")
+
+
+def _without_nan(data: bytes) -> bytes:
+    if b"NaN" in data or b"Infinity" in data:
+        return _NON_FINITE.sub(lambda token: _STAND_INS.get(token[0], token[0]), data)
+    return data
+
+
+def _read_rows(split: Callable[[], tuple[list[Any], Names | None]], hints: Hints) -> Table:
+    try:
+        rows, names = split()
+        variable = hints.options.variable
+        return table_from_rows(lambda: _decoded(rows), names, hints.max_columns, variable)
+    except msgspec.DecodeError as error:
+        raise _not_json(error) from None
     except RecursionError:
         raise Unreadable("unreadable_json", "the JSON is nested too deeply") from None
+
+
+def _not_json(error: Exception, row: int | None = None) -> Unreadable:
+    return Unreadable("unreadable_json", f"this is not valid JSON: {error}", row)
 
 
 def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
@@ -114,6 +153,8 @@ def _decoded(rows: list[Any]) -> Iterator[Any]:
             row = _decode(text)
         except msgspec.ValidationError:
             raise Invalid("value_out_of_range", "a number is beyond ±1e100", number) from None
+        except msgspec.DecodeError as error:
+            raise _not_json(error, number) from None
         if isinstance(row, dict) and text.count(b'":') > len(row):
             # A repeated key would silently replace its first value.
             check_distinct(tuple(key for key, _ in json.loads(text, object_pairs_hook=list)))
@@ -136,5 +177,9 @@ def number_lists(values: np.ndarray) -> Iterator[bytes]:
 def write(sheet: Sheet, members: Mapping[str, Any], key: str) -> bytes:
     """An object of `members`, then the numbers under `key`, then any labels."""
     numbers = b",".join(number_lists(sheet.values))
-    labels = b',"labels":' + msgspec.json.encode(sheet.labels) if sheet.labels else b""
+    if b"n" in numbers:  # the output of a dropped row
+        numbers = numbers.replace(b"[%b]" % b",".join([b"null"] * len(sheet.columns)), b"null")
+    labels = (
+        b',"labels":' + msgspec.json.encode(sheet.labels, enc_hook=str) if sheet.labels else b""
+    )
     return b'%b,"%b":[%b]%b}' % (orjson.dumps(members)[:-1], key.encode(), numbers, labels)

@@ -10,14 +10,14 @@ from numpy.lib import format as npy
 
 from eigenstream.errors import Unreadable
 from eigenstream.formats.hints import Hints
-from eigenstream.tables import Table, check_real_matrix, check_width
+from eigenstream.tables import Sheet, Table, check_real, check_real_matrix, check_width
 
-MAGIC = b"\x93NUMPY"
 _MAX_HEADER = 10_000
 
 
 def read(data: bytes, hints: Hints) -> Table:
     shape, fortran_order, dtype, offset = layout(data, len(data))
+    check_real_matrix(dtype, shape)
     check_width(shape[1], hints.max_columns)
     values = np.frombuffer(data, dtype, offset=offset)
     return Table(values.reshape(shape, order="F" if fortran_order else "C"))
@@ -30,9 +30,9 @@ def layout(start: bytes, size: int) -> tuple[tuple[int, ...], bool, np.dtype, in
     shape, fortran_order, dtype = _parse_header(start[: min(offset, _MAX_HEADER)])
     if len(shape) == 1:
         shape = (1, *shape) if shape[0] else (0, 0)
-    check_real_matrix(dtype, shape)
+    check_real(dtype)
     claimed = math.prod(shape) * dtype.itemsize
-    if min(shape) < 0 or (shape[0] and not shape[1]):
+    if not shape or min(shape) < 0 or (shape[0] and not claimed):
         raise Unreadable("unreadable_npy", f"the npy header claims the shape {shape}")
     if claimed != size - offset:
         cause = "it is cut short" if claimed > size - offset else "send one array at a time"
@@ -63,5 +63,5 @@ def header(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
     return file.getvalue()
 
 
-def write(values: np.ndarray) -> bytes:
-    return header(values.shape, values.dtype) + values.tobytes()
+def write(sheet: Sheet) -> bytes:
+    return header(sheet.values.shape, sheet.values.dtype) + sheet.values.tobytes()

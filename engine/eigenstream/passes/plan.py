@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 from eigenstream.errors import Invalid, TooLarge, quote
 from eigenstream.kernel import tile_rows
-from eigenstream.sources import Matrix
+from eigenstream.sources.blocks import Source
 
 DEFAULT_MEMORY = 10**9
 
-#: Under this many numbers, starting threads costs more than they save.
-PARALLEL_NUMBERS = 2**20
 _RUN_BYTES = 2**25
 _FEWEST_RUNS = 16
 #: Longer runs keep the graph itself small for the largest arrays.
@@ -19,7 +17,7 @@ _MOST_RUNS = 4096
 
 @dataclass(frozen=True)
 class Plan:
-    #: Each task's first row, and the row after its last.
+    #: Where each task starts and stops, in the source's units.
     runs: list[tuple[int, int]]
     workers: int
     #: How many Moments one task merges.
@@ -44,44 +42,45 @@ def band_bytes_for(memory: int | None) -> int:
     return (memory or DEFAULT_MEMORY) // 16
 
 
-def plan_pass(matrix: Matrix, columns: int, memory: int | None) -> Plan:
+def plan_pass(source: Source, columns: int, memory: int | None) -> Plan:
     """A `memory` that even one task cannot meet is an error. The default gives way instead."""
     budget = memory or DEFAULT_MEMORY
     band_bytes = band_bytes_for(memory)
     square = 8 * columns**2
     # A walk holds the sum of its latest tiles, the total before them, and the merge of the two.
     task = 3 * square + 8 * columns * (3 * tile_rows(columns) // 2 + 1536)
-    task += matrix.footprint(band_bytes)
+    task += source.footprint(band_bytes)
     if memory is not None and task > memory:
         raise TooLarge(
             "memory_budget",
-            f"one task needs {task / 1e6:,.0f} MB for {columns:,} columns and this array's chunks, "
+            f"one task needs {task / 1e6:,.0f} MB for {columns:,} columns of this source, "
             f"and memory is {memory / 1e6:,.0f} MB; raise it",
         )
     # The tree holds up to fan_in − 1 finished Moments at each level.
     fan_in, waiting = (8, 28) if 28 * square < budget // 16 else (2, 12)
     workers = max(1, min(_cores(), (budget - waiting * square) // task))
-    return Plan(_runs(matrix, columns), workers, fan_in, band_bytes)
+    return Plan(runs_of(source, columns), workers, fan_in, band_bytes)
 
 
-def _runs(matrix: Matrix, columns: int) -> list[tuple[int, int]]:
+def runs_of(source: Source, columns: int) -> list[tuple[int, int]]:
     """Cut at the source's own chunks. The cores play no part, so that the sums do not vary."""
-    if matrix.rows * matrix.width < PARALLEL_NUMBERS:
-        return [(0, matrix.rows)]
+    if source.is_small:
+        return [(0, source.size)]
     length = max(
-        min(_RUN_BYTES // matrix.row_bytes, matrix.rows // _FEWEST_RUNS),
-        matrix.rows // _MOST_RUNS,
+        min(_RUN_BYTES // source.unit_bytes, source.size // _FEWEST_RUNS),
+        source.size // _MOST_RUNS,
+        2**19 // source.unit_bytes,
         8 * columns,  # so that a task's d² costs are spread over many rows
     )
     runs = []
     start = 0
-    while start < matrix.rows:
+    while start < source.size:
         # The last cut within `length`, so that a run of large chunks is a single chunk.
         index = max(
-            bisect.bisect(matrix.starts, start + length) - 1, bisect.bisect(matrix.starts, start)
+            bisect.bisect(source.starts, start + length) - 1, bisect.bisect(source.starts, start)
         )
-        ends = index == len(matrix.starts) or start + length >= matrix.rows
-        runs.append((start, matrix.rows if ends else matrix.starts[index]))
+        ends = index == len(source.starts) or start + length >= source.size
+        runs.append((start, source.size if ends else source.starts[index]))
         start = runs[-1][1]
     return runs
 

@@ -1,48 +1,138 @@
-"""Whatever holds rows, as Matrices (any rows can be read, in parallel) and Tables."""
+"""Whatever holds rows, as Sources (read in runs, in parallel) and Tables (already in memory)."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from eigenstream.errors import Invalid, Unsupported, quote
-from eigenstream.formats import Hints, npy_tables, sniff
+from eigenstream.columns import Schema
+from eigenstream.containers import feature_dims_like
+from eigenstream.errors import Invalid, Placed, Unreadable, quote
+from eigenstream.formats import NPY, Hints, gzip_bodies, sniff
 from eigenstream.frames import as_table, is_dask_array, is_frame
-from eigenstream.options import Names, SourceOptions
-from eigenstream.sources.matrices import DaskMatrix, Matrix, NpyMatrix, SlicedMatrix
+from eigenstream.grids import Axis
+from eigenstream.locations import S3, Entry, entries
+from eigenstream.options import SourceOptions
+from eigenstream.sources.blocks import Source
+from eigenstream.sources.matrices import (
+    PARALLEL_NUMBERS,
+    DaskMatrix,
+    Layout,
+    Matrix,
+    SlicedMatrix,
+    unnamed_axes,
+)
+from eigenstream.sources.npy_files import NpyFile
+from eigenstream.sources.table_files import TableFile, TableFiles
 from eigenstream.tables import MAX_COLUMNS, Table
-from eigenstream.zarr_nodes import open_node, require_existing
-
-__all__ = ["Matrix", "open_batches"]
-
+from eigenstream.xarrays import axes_of, data_array, is_xarray
+from eigenstream.zarr_nodes import open_node
 
 _ZIP_MAGIC = b"PK\x03\x04"
 
 
-def open_batches(
-    source: Any, options: SourceOptions, fields: Names = (), max_columns: int = MAX_COLUMNS
-) -> Iterator[Matrix | Table]:
-    """The batches of a source, in order. `fields` are the names that earlier rows had."""
-    if isinstance(source, str | os.PathLike):
-        yield from _open_path(source, options, Hints(options.header, fields, max_columns))
-    elif type(source).__module__.startswith("zarr."):
-        from eigenstream.sources.zarr_arrays import ZarrMatrix
+@dataclass(frozen=True)
+class Opener:
+    """How to open sources. `schema` is what earlier rows fixed, if anything."""
 
-        yield ZarrMatrix(source, options)
-    elif is_dask_array(source) or is_dask_array(getattr(source, "data", None)):
-        yield DaskMatrix(source if is_dask_array(source) else source.data)
-    elif _is_one_table(source):
-        yield as_table(source)
-    elif hasattr(source, "shape") and hasattr(source, "dtype"):
-        yield SlicedMatrix(source)
-    elif isinstance(source, Iterable) and not isinstance(source, bytes):
-        for batch in source:
-            yield from open_batches(batch, options, fields, max_columns)
-    else:
-        kinds = "an array, a data frame, a path, rows or an iterable of these"
-        raise Invalid("unsupported_source", f"{quote(type(source).__name__)} is not {kinds}")
+    options: SourceOptions
+    schema: Schema | None = None
+    max_columns: int = MAX_COLUMNS
+
+    def batches(self, source: Any) -> Iterator[Source | Table]:
+        if isinstance(source, str | os.PathLike):
+            yield from self._at(os.fspath(source))
+        elif type(source).__module__.startswith("zarr."):
+            yield self._zarr(source)
+        elif is_xarray(source):
+            array = data_array(source, self.options.variable)
+            yield self._array(array.data if array.chunks else array.variable, axes_of(array))
+        elif _is_one_table(source):
+            yield as_table(source, self.options.variable)
+        elif hasattr(source, "shape") and hasattr(source, "dtype"):
+            is_plain = isinstance(source, np.ndarray) and source.ndim == 2
+            if is_plain and source.size < PARALLEL_NUMBERS and not self.options.feature_dims:
+                yield as_table(source)
+            else:
+                yield self._array(source)
+        elif isinstance(source, Iterable) and not isinstance(source, bytes):
+            for batch in source:
+                yield from self.batches(batch)
+        else:
+            kinds = "an array, a data frame, a path, rows or an iterable of these"
+            raise Invalid("unsupported_source", f"{quote(type(source).__name__)} is not {kinds}")
+
+    def _array(self, array: Any, axes: list[Axis] | None = None) -> Matrix:
+        if not is_dask_array(array):
+            return SlicedMatrix(array, self._lay_out(axes or unnamed_axes(array.shape)))
+        if np.isnan(array.shape).any():
+            array = array.copy().compute_chunk_sizes()
+        return DaskMatrix(array, self._lay_out(axes or unnamed_axes(array.shape)))
+
+    def _zarr(self, node: Any) -> Matrix:
+        from eigenstream.sources.zarr_groups import open_matrix
+
+        return open_matrix(node, self.options, self._lay_out)
+
+    def _lay_out(self, axes: list[Axis]) -> Layout:
+        known = feature_dims_like(axes, self.schema.grid if self.schema else None)
+        return Layout(axes, self.options.feature_dims or known, self.max_columns)
+
+    def _at(self, location: str) -> Iterator[Source | Table]:
+        hints = Hints(self.options, self.schema.fields if self.schema else (), self.max_columns)
+        if os.path.exists(location) and not (os.path.isfile(location) or os.path.isdir(location)):
+            with open(location, "rb") as pipe:  # it cannot be read twice, or in pieces
+                data = pipe.read()
+            yield sniff(data).read(data, hints)
+            return
+        found = entries(location)
+        if not any(entry.size or entry.is_store for entry in found):
+            raise Unreadable("empty_input", f"there is nothing to read in {quote(location)}")
+        tables: list[TableFile] = []
+        for entry in found:
+            head = b"" if entry.is_store else _head(entry)
+            if entry.is_store or head.startswith((_ZIP_MAGIC, *NPY.magic)):
+                if tables:
+                    yield TableFiles(tables)
+                    tables = []
+                yield from self._array_at(entry, head, is_alone=len(found) == 1)
+            elif head:
+                tables.append(TableFile(entry, head.startswith(gzip_bodies.MAGIC), hints))
+        if tables:
+            yield TableFiles(tables)
+
+    def _array_at(self, entry: Entry, head: bytes, is_alone: bool) -> Iterator[Matrix]:
+        name = None if is_alone else entry.location
+        with Placed(0, name), ExitStack() as stack:
+            if head.startswith(NPY.magic):
+                matrix = self._array(NpyFile(entry))
+            else:
+                node = open_node(_local_zip(entry, stack) if head else entry.location)
+                matrix = self._zarr(node)
+                stack.enter_context(node.store)
+            matrix.file = name
+            yield matrix
+
+
+def _head(entry: Entry) -> bytes:
+    with entry.open() as file:
+        return file.read(8)
+
+
+def _local_zip(entry: Entry, stack: ExitStack) -> str:
+    """Zarr reads a zip file only from a disk."""
+    if not entry.location.startswith(S3):
+        return entry.location
+    copy = stack.enter_context(tempfile.NamedTemporaryFile(suffix=".zip"))  # noqa: SIM115
+    with entry.open() as file:
+        shutil.copyfileobj(file, copy)
+    copy.flush()
+    return copy.name
 
 
 def _is_one_table(source: Any) -> bool:
@@ -50,7 +140,7 @@ def _is_one_table(source: Any) -> bool:
         return not source or _depth(source[0]) < 2
     return (
         is_frame(source)
-        or isinstance(source, Mapping | np.ndarray)
+        or isinstance(source, Mapping)
         or hasattr(source, "toarray")
         or getattr(source, "ndim", None) == 1
     )
@@ -58,32 +148,8 @@ def _is_one_table(source: Any) -> bool:
 
 def _depth(item: Any) -> int:
     """0 for a value, 1 for a row, and 2 for a batch."""
-    if isinstance(item, str | os.PathLike):
+    if isinstance(item, str | os.PathLike) or is_xarray(item):
         return 2
     if isinstance(item, list | tuple):
         return 1 if item and not isinstance(item[0], list | tuple | Mapping | np.ndarray) else 2
     return 1 if isinstance(item, Mapping) else len(getattr(item, "shape", ()))
-
-
-def _open_path(
-    source: str | os.PathLike[str], options: SourceOptions, hints: Hints
-) -> Iterator[Matrix | Table]:
-    if "://" in os.fspath(source):
-        raise Unsupported("unsupported_source", "URLs are not read; give a local path")
-    path = Path(source)
-    require_existing(path)
-    magic = b""
-    if path.is_file():
-        with path.open("rb") as file:
-            magic = file.read(len(npy_tables.MAGIC))
-    if path.is_dir() or magic.startswith(_ZIP_MAGIC):
-        from eigenstream.sources.zarr_arrays import ZarrMatrix
-
-        node = open_node(path)
-        with node.store:
-            yield ZarrMatrix(node, options)
-    elif magic == npy_tables.MAGIC:
-        yield NpyMatrix(path)
-    else:
-        data = path.read_bytes()
-        yield sniff(data).read(data, hints)

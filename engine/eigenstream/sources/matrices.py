@@ -1,131 +1,137 @@
-"""Two-dimensional arrays whose rows can be read in any order."""
+"""Arrays, whose rows can be read in any order."""
 
 import bisect
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from eigenstream.formats import npy_tables
 from eigenstream.frames import as_table
-from eigenstream.tables import check_real_matrix
+from eigenstream.grids import Axis, Box, Grid, boxes, cells_in, sides, split_axes, whole
+from eigenstream.sources.blocks import BLOCK_BYTES, Block, Source
+from eigenstream.tables import Table, check_real, check_width
 
-#: How many rows come before a block, and its values.
-Block = tuple[int, np.ndarray]
-
-_BLOCK_BYTES = 2**23
+#: Under this many numbers, starting threads costs more than they save.
+PARALLEL_NUMBERS = 2**20
 
 
-class Matrix(ABC):
-    rows: int
-    width: int
-    dtype: np.dtype
-    #: The rows at which reading can start without decoding anything twice.
-    starts: Sequence[int]
+def unnamed_axes(shape: Sequence[int]) -> list[Axis]:
+    return [Axis(f"dim_{position}", int(size)) for position, size in enumerate(shape)]
 
-    def __init__(self, shape: Sequence[int], dtype: np.dtype) -> None:
-        check_real_matrix(dtype, shape)
-        self.rows, self.width = map(int, shape)
+
+class Layout:
+    """How an array's axes make rows and columns, each in C order."""
+
+    def __init__(
+        self, axes: Sequence[Axis], feature_dims: Sequence[str | int] | None, max_columns: int
+    ) -> None:
+        self.rows, self.features = split_axes(axes, feature_dims)
+        self.order = self.rows + self.features
+        self.row_axes = [axes[position] for position in self.rows]
+        feature_axes = [axes[position] for position in self.features]
+        self.width = cells_in(feature_axes)
+        check_width(self.width, max_columns)
+        self.feature_box = whole([axis.size for axis in feature_axes])
+        grid = Grid.of(feature_axes)
+        is_plain = list(axes) == unnamed_axes([axis.size for axis in axes]) and len(axes) == 2
+        self.template = Table(
+            np.empty((0, self.width)),
+            grid.names(),
+            labels=frozenset(),
+            grid=None if is_plain else grid,
+        )
+
+
+class Matrix(Source):
+    def __init__(self, layout: Layout, dtype: np.dtype) -> None:
+        check_real(dtype)
+        self.layout = layout
         self.dtype = dtype
-        self.starts = range(self.rows)
+        self.size = cells_in(layout.row_axes)
+        self.unit_bytes = max(1, layout.width * dtype.itemsize)
+        #: The rows in one step of the first row axis.
+        self.stride = max(1, cells_in(layout.row_axes[1:]))
+        self.starts = range(0, self.size, self.stride)
 
     @property
-    def row_bytes(self) -> int:
-        return max(1, self.width * self.dtype.itemsize)
+    def is_small(self) -> bool:
+        return self.size * self.layout.width < PARALLEL_NUMBERS
+
+    def head(self) -> Table | None:
+        return self.layout.template if self.size else None
 
     def footprint(self, band_bytes: int) -> int:
-        """The memory that reading holds at once."""
-        return 2 * min(band_bytes, _BLOCK_BYTES)
+        return 3 * min(band_bytes, BLOCK_BYTES)
 
-    @abstractmethod
-    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        """Rows `start` to `stop`, in blocks of at most `band_bytes`, each valid until the next."""
+    def block(self, first: int, values: Any) -> Block:
+        return _block(self.layout.template, self.file, first, values)
 
-    def run(self, start: int, stop: int, band_bytes: int) -> Iterable[Block]:
-        """`blocks`, in a form that a Dask task can be given."""
-        return _Run(self, start, stop, band_bytes)
+    def row_boxes(self, start: int, stop: int, most_bytes: int) -> Iterator[tuple[int, Box]]:
+        """Each box's first row, and its place in the array's own order of axes."""
+        layout = self.layout
+        steps = slice(start // self.stride, stop // self.stride)
+        within = (steps, *whole([axis.size for axis in layout.row_axes[1:]]))
+        for box in boxes(within, most_bytes // self.unit_bytes):
+            by_axis = dict(zip(layout.order, box + layout.feature_box, strict=True))
+            yield start, tuple(by_axis[position] for position in range(len(by_axis)))
+            start += math.prod(sides(box))
+
+    def as_rows(self, values: Any) -> Any:
+        count = math.prod(values.shape[position] for position in self.layout.rows)
+        return values.transpose(self.layout.order).reshape((count, self.layout.width))
 
 
-@dataclass(frozen=True)
-class _Run:
-    matrix: Matrix
-    start: int
-    stop: int
-    band_bytes: int
-
-    def __iter__(self) -> Iterator[Block]:
-        return self.matrix.blocks(self.start, self.stop, self.band_bytes)
+def _block(template: Table, file: str | None, first: int, values: Any) -> Block:
+    if type(values) is not np.ndarray:
+        values = as_table(values).values
+    return Block(replace(template, values=values), first, first + len(values), file)
 
 
 class SlicedMatrix(Matrix):
     """A NumPy array, or anything that slices like one."""
 
-    def __init__(self, array: Any) -> None:
-        super().__init__(array.shape, np.dtype(array.dtype))
+    def __init__(self, array: Any, layout: Layout) -> None:
+        super().__init__(layout, np.dtype(array.dtype))
         self._array = array
 
     def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        for first, last in spans(start, stop, min(band_bytes, _BLOCK_BYTES) // self.row_bytes):
-            yield first, as_table(self._array[first:last]).values
-
-
-class NpyMatrix(Matrix):
-    """An npy file. It is read rather than mapped, so that rows already seen leave memory."""
-
-    def __init__(self, path: Path) -> None:
-        with path.open("rb") as file:
-            layout = npy_tables.layout(file.read(2**14), path.stat().st_size)
-        shape, self._fortran_order, dtype, self._offset = layout
-        super().__init__(shape, dtype)
-        self._path = path
-
-    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        with self._path.open("rb") as file:
-
-            def read(skip: int, count: int) -> np.ndarray:
-                file.seek(self._offset + skip * self.dtype.itemsize)
-                return np.fromfile(file, self.dtype, count)
-
-            for first, last in spans(start, stop, min(band_bytes, _BLOCK_BYTES) // self.row_bytes):
-                count = last - first
-                if self._fortran_order:
-                    columns = [read(j * self.rows + first, count) for j in range(self.width)]
-                    yield first, np.array(columns).reshape(self.width, count).T
-                else:
-                    yield first, read(first * self.width, count * self.width).reshape(count, -1)
+        for first, box in self.row_boxes(start, stop, min(band_bytes, BLOCK_BYTES)):
+            yield self.block(first, self.as_rows(np.asanyarray(self._array[box])))
 
 
 class DaskMatrix(Matrix):
     """A Dask array. Its own graph feeds the pass."""
 
-    def __init__(self, array: Any) -> None:
-        if np.isnan(array.shape).any():
-            array = array.copy().compute_chunk_sizes()
-        super().__init__(array.shape, array.dtype)
-        whole_rows = array.rechunk({1: -1})
+    def __init__(self, array: Any, layout: Layout) -> None:
+        super().__init__(layout, array.dtype)
+        whole_rows = self.as_rows(array.rechunk(dict.fromkeys(layout.features, -1))).rechunk(
+            {1: -1}
+        )
         sizes = whole_rows.chunks[0]
-        starts = accumulate(sizes, initial=0)
-        delayed = whole_rows.to_delayed()[:, 0]
-        self._blocks = [(at, block) for at, n, block in zip(starts, sizes, delayed) if n]  # noqa: B905
-        self.starts = [start for start, _ in self._blocks]
-        self._block_bytes: int = max(sizes) * self.row_bytes
+        starts = list(accumulate(sizes[:-1], initial=0))
+        pieces = zip(starts, sizes, whole_rows.to_delayed()[:, 0], strict=True)
+        self._pieces = [(start, piece) for start, size, piece in pieces if size]
+        self.starts = [start for start, _ in self._pieces]
+        self._piece_bytes: int = max(sizes) * self.unit_bytes
+
+    @property
+    def is_small(self) -> bool:
+        return False  # only one graph shares the work that its pieces have in common
 
     def footprint(self, band_bytes: int) -> int:
-        return 2 * max(self._block_bytes, band_bytes)
+        return 2 * max(self._piece_bytes, band_bytes)
 
     def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        for first, block in self.run(start, stop, band_bytes):
-            yield first, as_table(block.compute()).values
+        for block in self.run(start, stop, band_bytes):
+            yield block.compute()
 
-    def run(self, start: int, stop: int, band_bytes: int) -> list[tuple[int, Any]]:
+    def run(self, start: int, stop: int, band_bytes: int) -> list[Any]:
+        from dask.delayed import delayed
+
         first, last = (bisect.bisect_left(self.starts, row) for row in (start, stop))
-        return self._blocks[first:last]
-
-
-def spans(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
-    step = max(1, step)
-    return ((first, min(first + step, stop)) for first in range(start, stop, step))
+        make = delayed(partial(_block, self.layout.template, None), pure=False)
+        return [make(at, piece) for at, piece in self._pieces[first:last]]

@@ -1,153 +1,131 @@
 """A Zarr array as blocks of whole rows."""
 
-import base64
-import bisect
 import math
-import struct
+from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
-import zarr
 
-from eigenstream.errors import Invalid, Unreadable, listing, quote
-from eigenstream.options import SourceOptions
-from eigenstream.sources.matrices import Block, Matrix, spans
-from eigenstream.sources.zarr_chunks import ChunkGrid, ChunkReader
+from eigenstream.errors import Invalid, quote
+from eigenstream.grids import Box, sides
+from eigenstream.sources.blocks import Block
+from eigenstream.sources.matrices import Layout, Matrix
+from eigenstream.sources.zarr_chunks import ChunkGrid, ChunkReader, Index
+from eigenstream.sources.zarr_packing import Packing
 from eigenstream.zarr_nodes import refuse_pickle
 
 
-class ZarrMatrix(Matrix):
-    def __init__(self, node: Any, options: SourceOptions) -> None:
-        array = _choose_array(node, options.variable)
+class CheckedArray:
+    """Boxes of a Zarr array, where an absent chunk is treated as `absent_chunks` says."""
+
+    def __init__(self, array: Any, absent_chunks: str) -> None:
         refuse_pickle(array)
-        super().__init__(array.shape, array.dtype)
-        self._grid = ChunkGrid(array)
-        self.starts = self._grid.starts[0]
-        self._absent_chunks = options.absent_chunks
-        self._fill_value = array.fill_value
+        self.grid = ChunkGrid(array)
+        self.dtype = array.dtype
+        self._absent_chunks = absent_chunks
+        self._fill_value = array.fill_value or 0
         self._idle_readers: list[ChunkReader] = []
-        self._packing = _Packing(array)
-        if self._grid.hides_holes and options.absent_chunks != "fill":
+        if self.grid.hides_holes and absent_chunks != "fill":
             message = (
                 "unwritten chunks cannot be seen in this kind of shard; say absent_chunks=fill"
             )
             raise Invalid("absent_chunk", message)
 
-    def footprint(self, band_bytes: int) -> int:
-        chunk = self._grid.largest_chunk()
-        # The stored bytes, their decoding, and a codec's own copy.
-        memory = 3 * math.prod(chunk) * self.dtype.itemsize
-        band = min(band_bytes, chunk[0] * self.row_bytes)
-        if len(self._grid.starts[1]) > 1:
-            memory += 2 * band
-        return memory + (2 * band * 8 // self.dtype.itemsize if self._packing.applies else 0)
-
-    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        try:
-            reader = self._idle_readers.pop()
-        except IndexError:
-            reader = ChunkReader(self._grid)
-        yield from self._blocks(reader, start, stop, band_bytes)
-        self._idle_readers.append(reader)
-
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_idle_readers": []}
 
-    def _blocks(
-        self, reader: ChunkReader, start: int, stop: int, band_bytes: int
-    ) -> Iterator[Block]:
-        one_across = len(self._grid.starts[1]) == 1
-        for row in range(*(bisect.bisect_left(self.starts, edge) for edge in (start, stop))):
-            top, bottom = self._grid.span(0, row)
-            # A band taller than the budget is built in slices, decoding its chunks for each.
-            chunk = self._chunk(reader, row, 0) if one_across else None
-            for first, last in spans(top, bottom, band_bytes // self.row_bytes):
-                rows = slice(first - top, last - top)
-                if one_across:
-                    block = None if chunk is None else chunk[rows]
-                else:
-                    block = self._band(reader, row, rows)
-                if block is None:
-                    break
-                yield first, self._packing.unpack(block)
+    @contextmanager
+    def reader(self) -> Iterator[ChunkReader]:
+        """Readers pass from task to task, with their buffers."""
+        try:
+            reader = self._idle_readers.pop()
+        except IndexError:
+            reader = ChunkReader(self.grid)
+        yield reader
+        self._idle_readers.append(reader)
 
-    def _band(self, reader: ChunkReader, row: int, rows: slice) -> np.ndarray | None:
-        band = np.empty((rows.stop - rows.start, self.width), self.dtype)
-        for column in range(len(self._grid.starts[1])):
-            if (chunk := self._chunk(reader, row, column)) is None:
-                return None
-            band[:, slice(*self._grid.span(1, column))] = chunk[rows]
-        return band
+    def read(self, reader: ChunkReader, box: Box) -> tuple[np.ndarray, list[Box]]:
+        """The values, valid until `reader` is used again, and the boxes in them to be skipped."""
+        indexes = list(self.grid.touching(box))
+        if len(indexes) == 1 and (chunk := self._chunk(reader, indexes[0])) is not None:
+            place = self.grid.box(indexes[0])
+            return (chunk if place == box else chunk[_relative(box, place)]), []
+        values, skipped = np.empty(sides(box), self.dtype), []
+        for index in indexes:
+            place = self.grid.box(index)
+            shared = tuple(
+                slice(max(a.start, b.start), min(a.stop, b.stop))
+                for a, b in zip(place, box, strict=True)
+            )
+            if (chunk := self._chunk(reader, index)) is None:
+                skipped.append(_relative(shared, box))
+            else:
+                values[_relative(shared, box)] = chunk[_relative(shared, place)]
+        return values, skipped
 
-    def _chunk(self, reader: ChunkReader, row: int, column: int) -> np.ndarray | None:
-        """None if its rows are to be skipped."""
-        chunk = reader.read(row, column)
+    def _chunk(self, reader: ChunkReader, index: Index) -> np.ndarray | None:
+        chunk = reader.read(index)
         if chunk is not None or self._absent_chunks == "skip":
             return chunk
-        (top, bottom), (left, right) = self._grid.span(0, row), self._grid.span(1, column)
         if self._absent_chunks == "fill":
-            fill = np.array(self._fill_value or 0, self.dtype)
-            return np.broadcast_to(fill, (bottom - top, right - left))
+            return np.broadcast_to(
+                np.array(self._fill_value, self.dtype), sides(self.grid.box(index))
+            )
         raise Invalid(
             "absent_chunk",
-            f"Zarr chunk {quote(reader.name(row, column))} was never written, or holds only the "
-            f"fill value; say absent_chunks=fill to read it as {self._fill_value or 0}, or "
+            f"Zarr chunk {quote(reader.name(index))} was never written, or holds only the "
+            f"fill value; say absent_chunks=fill to read it as {self._fill_value}, or "
             "absent_chunks=skip to leave its rows out",
-            top + 1,
         )
 
 
-class _Packing:
-    """xarray leaves masking and scaling to the reader. Masked cells become NaN."""
-
-    def __init__(self, array: Any) -> None:
-        attributes = dict(array.attrs)
-        fill = attributes.get("_FillValue")
-        if "_ARRAY_DIMENSIONS" in attributes and array.metadata.zarr_format == 2:
-            fill = array.fill_value
-        try:
-            if isinstance(fill, str):  # format 3 spells a float as its bytes, in base64
-                (fill,) = struct.unpack("<d", base64.b64decode(fill))
-            markers = [fill, *np.atleast_1d(attributes.get("missing_value", []))]
-            self._masked = [np.array(m).astype(array.dtype) for m in markers if _is_set(m)]
-            self._scale = float(attributes.get("scale_factor", 1))
-            self._offset = float(attributes.get("add_offset", 0))
-        except (TypeError, ValueError, struct.error) as error:
-            message = f"the array's fill or packing attributes are not numbers: {error}"
-            raise Unreadable("unreadable_zarr", message) from None
-        self._unsigned = attributes.get("_Unsigned") == "true" and array.dtype.kind == "i"
-        self.applies = bool(self._masked or self._unsigned or self._scale != 1 or self._offset)
-
-    def unpack(self, block: np.ndarray) -> np.ndarray:
-        if not self.applies:
-            return block
-        stored = block.view(block.dtype.str.replace("i", "u")) if self._unsigned else block
-        values: np.ndarray = np.multiply(stored, self._scale, dtype=np.float64)
-        values += self._offset
-        for marker in self._masked:
-            values[block == marker] = np.nan
-        return values
+def _relative(inner: Box, outer: Box) -> Box:
+    pairs = zip(inner, outer, strict=True)
+    return tuple(slice(side.start - base.start, side.stop - base.start) for side, base in pairs)
 
 
-def _is_set(marker: Any) -> bool:
-    return marker is not None and not math.isnan(marker)
+class ZarrMatrix(Matrix):
+    def __init__(self, array: Any, layout: Layout, absent_chunks: str) -> None:
+        super().__init__(layout, array.dtype)
+        self._array = CheckedArray(array, absent_chunks)
+        self._packing = Packing(array)
+        steps, stride = self._array.grid.starts[layout.rows[0]], self.stride
+        if isinstance(steps, range):
+            self.starts = range(0, self.size, steps.step * stride)
+        else:
+            self.starts = [step * stride for step in steps]
 
+    def footprint(self, band_bytes: int) -> int:
+        chunk = self._array.grid.largest_chunk()
+        # The stored bytes, their decoding, and a codec's own copy.
+        memory = 3 * math.prod(chunk) * self.dtype.itemsize
+        band = min(band_bytes, chunk[self.layout.rows[0]] * self.stride * self.unit_bytes)
+        if self.layout.order != [0, 1] or len(self._array.grid.starts[1]) > 1:
+            memory += len(chunk) * band
+        return memory + (2 * band * 8 // self.dtype.itemsize if self._packing.applies else 0)
 
-def _choose_array(node: Any, variable: str | None) -> Any:
-    if isinstance(node, zarr.Array):
-        return node
-    if not isinstance(node, zarr.Group):
-        raise Invalid("unsupported_source", "give a Zarr array or group, not its store")
-    try:
-        array = node.get(variable) if variable else None
-    except ValueError:  # ".." in the name
-        array = None
-    if isinstance(array, zarr.Array):
-        return array
-    matrices = sorted(name for name, member in node.arrays() if member.ndim == 2)
-    if variable is None and len(matrices) == 1:
-        return node[matrices[0]]
-    wanted = f"has no array {quote(variable)}" if variable else "needs variable to choose an array"
-    found = listing(matrices) or "none"
-    raise Invalid("variable_not_found", f"the group {wanted}; two-dimensional ones: {found}")
+    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
+        edges = self.starts[bisect_left(self.starts, start) : bisect_left(self.starts, stop)]
+        with self._array.reader() as reader:
+            for top, bottom in pairwise(chain(edges, [stop])):
+                # A band larger than the budget is built in slices, decoding its chunks for each.
+                for first, box in self.row_boxes(top, bottom, band_bytes):
+                    values, skipped = self._array.read(reader, box)
+                    if skipped:
+                        yield from self._unskipped(first, values, skipped)
+                    else:
+                        yield self.block(first, self._packing.unpack(self.as_rows(values)))
+
+    def _unskipped(self, first: int, values: np.ndarray, skipped: list[Box]) -> Iterator[Block]:
+        kept = np.ones([values.shape[position] for position in self.layout.rows], bool)
+        for box in skipped:
+            kept[tuple(box[position] for position in self.layout.rows)] = False
+        rows, flat = self.as_rows(values), kept.ravel()
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(flat)) + 1).tolist(), len(flat)]):
+            if flat[start]:
+                yield self.block(first + start, self._packing.unpack(rows[start:stop]))
+            else:
+                yield Block(self.layout.template, first + stop, first + stop, skipped=stop - start)

@@ -4,11 +4,11 @@ Zarr's own reader cannot say which chunks were never written, and its event loop
 decoding a small chunk. So common codecs are run here, and Zarr decodes only the others.
 """
 
-import bisect
 import math
 import os
-from collections.abc import Sequence
-from itertools import accumulate
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, product
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,12 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore
 
 from eigenstream.errors import Unreadable, quote
+from eigenstream.grids import Box, sides, whole
 from eigenstream.sources.zarr_codecs import Decoder, decoder, format_3_decoder
 
+Index = tuple[int, ...]
+
+_KEPT_INDEXES = 64
 _HOLE = 2**64 - 1
 _SHARDING = "sharding_indexed"
 
@@ -29,6 +33,7 @@ class ChunkGrid:
 
     def __init__(self, array: Any) -> None:
         self.array = array
+        self.shape = array.shape
         metadata = array.metadata.to_dict()
         codecs = metadata.get("codecs", ())
         self.sharding = None
@@ -44,17 +49,24 @@ class ChunkGrid:
         )
         self.file_shape = grid["configuration"].get("chunk_shape")  # None if the sizes vary
         self.chunk_shape = self.sharding["chunk_shape"] if self.sharding else self.file_shape
-        self.file_starts = self._starts(self.file_shape)
-        self.starts = self._starts(self.chunk_shape)
         if self.sharding and not self.file_shape:
             self.hides_holes, self.sharding, self.chunk_shape = True, None, None
-            self.starts = self.file_starts
+        self.starts = self._starts(self.chunk_shape)
 
-    def span(self, axis: int, index: int) -> tuple[int, int]:
-        starts = self.starts[axis]
-        return starts[index], starts[index + 1] if index + 1 < len(starts) else self.array.shape[
-            axis
-        ]
+    def box(self, index: Index) -> Box:
+        return tuple(
+            slice(starts[i], starts[i + 1] if i + 1 < len(starts) else size)
+            for i, starts, size in zip(index, self.starts, self.shape, strict=True)
+        )
+
+    def touching(self, box: Box) -> Iterator[Index]:
+        pairs = zip(self.starts, box, strict=True)
+        return product(
+            *(range(bisect(s, side.start) - 1, bisect(s, side.stop - 1)) for s, side in pairs)
+        )
+
+    def chunks_in_shard(self) -> Index:
+        return tuple(n // step for n, step in zip(self.file_shape, self.chunk_shape, strict=True))
 
     def largest_chunk(self) -> tuple[int, ...]:
         return tuple(self.chunk_shape or map(max, self.array.write_chunk_sizes))
@@ -82,64 +94,66 @@ class ChunkReader:
         self._decode: Decoder | None = None
         if array.metadata.zarr_format == 2:
             codecs = (*array.filters, *array.compressors)
-            order = (1, 0) if array.metadata.order == "F" else (0, 1)
+            order = range(array.ndim)[:: -1 if array.metadata.order == "F" else 1]
             self._decode = decoder(codecs, array.dtype, grid.chunk_shape, order)
         elif grid.chunk_shape:
             self._decode = format_3_decoder(grid.codecs, array.dtype, grid.chunk_shape)
         self._indexes: dict[str, np.ndarray | None] = {}
-        self._shard_row = -1
+        self._latest: tuple[Index | None, np.ndarray | None] = (None, None)
         self._stored = np.empty(0, np.uint8)
 
-    def read(self, row: int, column: int) -> np.ndarray | None:
+    def read(self, index: Index) -> np.ndarray | None:
         """The chunk at this place in the grid, without padding. None if it was never written."""
-        (top, bottom), (left, right) = self._grid.span(0, row), self._grid.span(1, column)
+        if index != self._latest[0]:  # a large chunk is asked for once for each slice of it
+            self._latest = (None, None)
+            self._latest = (index, self._read(index))
+        return self._latest[1]
+
+    def _read(self, index: Index) -> np.ndarray | None:
+        box = self._grid.box(index)
         try:
-            stored = self._stored_bytes(row, column)
+            stored = self._stored_bytes(index)
             if stored is None:
                 return None
             if self._decode is None:
-                return np.asarray(self._array[top:bottom, left:right])
-            return self._decode(stored)[: bottom - top, : right - left]
+                return np.asarray(self._array[box])
+            chunk = self._decode(stored)
+            return chunk if chunk.shape == (shape := sides(box)) else chunk[whole(shape)]
         except Exception as error:  # each codec has errors of its own
-            message = f"Zarr chunk {quote(self.name(row, column))} cannot be read: {error}"
+            message = f"Zarr chunk {quote(self.name(index))} cannot be read: {error}"
             raise Unreadable("corrupt_chunk", message) from error
 
-    def name(self, row: int, column: int) -> str:
-        key = self._key(self._file(row, column))
-        return f"{key} (chunk {row}, {column})" if self._grid.sharding else key
+    def name(self, index: Index) -> str:
+        key = "/".join(filter(None, (self._array.path, self._key(self._file(index)))))
+        return f"{key} (chunk {index})" if self._grid.sharding else key
 
-    def _file(self, row: int, column: int) -> tuple[int, int]:
+    def _file(self, index: Index) -> Index:
         grid = self._grid
         if not grid.sharding:
-            return row, column
-        return (
-            bisect.bisect(grid.file_starts[0], grid.starts[0][row]) - 1,
-            bisect.bisect(grid.file_starts[1], grid.starts[1][column]) - 1,
-        )
+            return index
+        return tuple(i // count for i, count in zip(index, grid.chunks_in_shard(), strict=True))
 
-    def _key(self, file: tuple[int, int]) -> str:
+    def _key(self, file: Index) -> str:
         return str(self._array.metadata.encode_chunk_key(file))
 
-    def _stored_bytes(self, row: int, column: int) -> np.ndarray | None:
-        file = self._file(row, column)
-        key = self._key(file)
+    def _stored_bytes(self, index: Index) -> np.ndarray | None:
+        key = self._key(self._file(index))
         if not self._grid.sharding:
             return self._fetch(key, 0, None if self._decode else 1)
-        if file[0] != self._shard_row:
-            self._indexes, self._shard_row = {}, file[0]
         if key not in self._indexes:
+            if len(self._indexes) == _KEPT_INDEXES:
+                self._indexes.clear()
             self._indexes[key] = self._read_index(key, self._grid.sharding)
-        if (index := self._indexes[key]) is None:
+        if (places := self._indexes[key]) is None:
             return None
-        offset, length = map(int, index[row % index.shape[0], column % index.shape[1]])
+        offset, length = map(int, places[tuple(np.mod(index, places.shape[:-1]))])
         if offset == length == _HOLE:
             return None
         return self._fetch(key, offset, length if self._decode else 1)
 
     def _read_index(self, key: str, sharding: dict[str, Any]) -> np.ndarray | None:
         """An (offset, length) pair for each chunk of a shard."""
-        grid, codecs = self._grid, sharding["index_codecs"]
-        shape = (*(n // step for n, step in zip(grid.file_shape, grid.chunk_shape, strict=True)), 2)
+        shape, codecs = (*self._grid.chunks_in_shard(), 2), sharding["index_codecs"]
         size = 8 * math.prod(shape) + 4 * sum(codec["name"] == "crc32c" for codec in codecs)
         at_start = sharding.get("index_location", "end") == "start"
         if (stored := self._fetch(key, 0 if at_start else -size, size)) is None:

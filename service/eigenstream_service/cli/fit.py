@@ -25,7 +25,7 @@ _BAR_WIDTH = 20
 def command(
     sources: tuple[str, ...], output: Path | None, as_json: bool, memory: str | None, **flags: Any
 ) -> None:
-    """Fit a model to Zarr arrays, or to CSV, JSON or npy files."""
+    """Fit a model to Zarr arrays, table files, folders, globs or s3:// URLs."""
     options = given_options(FitOptions, flags) | given_options(SourceOptions, flags)
     if output is not None:
         check_target(output, "model")  # before the pass, which may be long

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from eigenstream.fitting import Progress
+from eigenstream.passes.batches import Progress
 
 
 @contextmanager
@@ -14,12 +14,8 @@ def progress_bar(description: str) -> Iterator[Progress]:
         return
     from rich import console, progress
 
-    columns = (
-        *progress.Progress.get_default_columns(),
-        progress.TextColumn("{task.completed:,.0f} rows"),
-    )
     with progress.Progress(
-        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+        console=console.Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

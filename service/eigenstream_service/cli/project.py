@@ -9,7 +9,10 @@ import click
 from eigenstream import Model, load
 from eigenstream.errors import Invalid, quote
 from eigenstream.options import BulkProjectOptions
-from eigenstream.projections import project_source, save_scores, write_csv
+from eigenstream.projections import project_source
+from eigenstream.targets import provenance, save_scores
+from eigenstream.targets.scores import flat_sheets
+from eigenstream.targets.table_files import write_csv
 from eigenstream_service.cli.flags import flags_for, given_options
 from eigenstream_service.cli.progress import progress_bar
 
@@ -18,7 +21,11 @@ from eigenstream_service.cli.progress import progress_bar
 @click.argument("model_path", metavar="MODEL")
 @click.argument("source")
 @click.option(
-    "-o", "--output", type=Path, metavar="SCORES", help="A new .zarr, .csv or .npy. Default: print."
+    "-o",
+    "--output",
+    type=Path,
+    metavar="SCORES",
+    help="A new .zarr, .parquet, .csv or .npy. Default: print CSV.",
 )
 def command(model_path: str, source: str, output: Path | None, **flags: Any) -> None:
     """Turn a source's rows into scores, in order."""
@@ -26,8 +33,8 @@ def command(model_path: str, source: str, output: Path | None, **flags: Any) -> 
     if not isinstance(model := load(model_path), Model):
         raise Invalid("not_a_model", f"{quote(model_path)} holds Moments; decompose them first")
     with progress_bar("Projecting") as progress:
-        sheets = project_source(model, source, options, progress)
+        batches = project_source(model, source, options, progress)
         if output is None:
-            write_csv(sheets, sys.stdout.buffer)
+            write_csv(flat_sheets(batches), sys.stdout.buffer, {})
         else:
-            save_scores(sheets, output)
+            save_scores(batches, output, provenance(model, file=Path(model_path).name))

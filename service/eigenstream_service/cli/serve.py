@@ -1,7 +1,6 @@
 """`eigenstream serve`."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,14 +9,23 @@ from pydantic.fields import FieldInfo
 
 from eigenstream_service.settings import HANDOVER_VARIABLE, Settings
 
-_METAVARS = {"allow_source": "ROOT", "max_body": "SIZE", "key_lifetime": "DURATION"}
+_METAVARS = {
+    "allow_source": "ROOT",
+    "allow_target": "ROOT",
+    "max_body": "SIZE",
+    "key_lifetime": "DURATION",
+}
+
+
+class _Roots(click.types.StringParamType):
+    envvar_list_splitter = ","
 
 
 def _flag(name: str, field: FieldInfo) -> click.Option:
     several = field.default == ()
     return click.Option(
         ["--" + name.replace("_", "-")],
-        type=click.Path(path_type=Path) if several else str,
+        type=_Roots() if several else str,
         multiple=several,
         default=None if several else str(field.default),
         metavar=_METAVARS.get(name, name.rpartition("_")[2].upper()),

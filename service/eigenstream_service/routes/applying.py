@@ -12,15 +12,17 @@ from eigenstream.errors import Invalid, TooLarge
 from eigenstream.formats.csv_layout import NUMBER
 from eigenstream.frames import as_table
 from eigenstream.model import Model
-from eigenstream.options import ApplyOptions, Header, Labels, Names, ProjectOptions
+from eigenstream.options import ApplyOptions, Options, ProjectOptions
 from eigenstream.tables import Sheet, Table
-from eigenstream_service import schemas
+from eigenstream_service import projections, schemas
+from eigenstream_service.projections import ProjectionOptions
 from eigenstream_service.routes.calls import Call
+from eigenstream_service.routes.jobs import start_job
 from eigenstream_service.routes.operations import STREAM, operation
 from eigenstream_service.routes.replies import ReplyFormat, negotiate, sheet_response
 
 Reference = Annotated[str, Meta(description="A version, or latest.")]
-Method = Callable[[Model, Table, Any, Names | None], Sheet]
+Method = Callable[[Model, Table, Any], Sheet]
 
 # Work up to about a millisecond runs on the event loop: a thread hop would cost more than it saves.
 _INLINE_PRODUCTS = 2**23
@@ -32,15 +34,11 @@ _is_number = re.compile(NUMBER).fullmatch
 class RowsQuery(ApplyOptions, frozen=True):
     model: Reference = "latest"
     format: ReplyFormat = None
-    labels: Labels = None
-    header: Header = None
 
 
 class ScoresQuery(ProjectOptions, frozen=True):
     model: Reference = "latest"
     format: ReplyFormat = None
-    labels: Labels = None
-    header: Header = None
 
 
 class OneRowQuery(ScoresQuery, frozen=True, kw_only=True):
@@ -75,6 +73,19 @@ async def denoise(call: Call[RowsQuery]) -> Response:
     return await _apply(call, Model.denoise_table, "rows")
 
 
+@operation(
+    "POST",
+    f"{STREAM}/projections",
+    body=ProjectionOptions,
+    reply=schemas.Job,
+    status=202,
+    keyed=True,
+)
+async def start_projection(call: Call[Options]) -> Response:
+    """Start a job that writes the scores of a whole source to a new file."""
+    return await start_job(call, ProjectionOptions, projections.submit)
+
+
 async def _apply(
     call: Call[RowsQuery | ScoresQuery],
     method: Method,
@@ -88,7 +99,7 @@ async def _apply(
         upload = await call.upload()
         takes_scores = method is Model.reconstruct_table
         expected = (model.score_schema, ()) if takes_scores else (model.schema, model.columns)
-        table = await upload.read(query.header, *expected)
+        table = await upload.read(query, *expected)
 
     count, width = table.values.shape
     kept = min(model.n_components, query.n_components or model.n_components)
@@ -99,10 +110,11 @@ async def _apply(
         raise TooLarge("reply_too_large", f"{message}; send fewer rows at a time")
 
     def answer(table: Table) -> Response:
-        return sheet_response(method(model, table, query, query.labels), version, reply_format, key)
+        return sheet_response(method(model, table, query), version, reply_format, key)
 
     if (
-        count * width <= _INLINE_NUMBERS_IN
+        query.missing != "estimate"
+        and count * width <= _INLINE_NUMBERS_IN
         and numbers_out + count * abs(width - len(model.columns)) <= _INLINE_NUMBERS_OUT
         and count * model.components.size <= _INLINE_PRODUCTS
     ):

@@ -11,7 +11,7 @@ import msgspec
 from starlette.types import Receive, Scope
 
 from eigenstream.errors import Invalid, TooLarge, Unreadable, Unsupported, listing, quote
-from eigenstream.formats import FORMATS, Format, sniff
+from eigenstream.formats import FORMATS, Format
 from eigenstream.options import Options, is_list, option_fields, parse_options
 from eigenstream_service.context import Context
 from eigenstream_service.retries import Retry
@@ -22,7 +22,16 @@ STREAM_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"
 _OPTIONS_BYTES = 2**20
 _BY_MEDIA_TYPE = {name.encode(): known for known in FORMATS for name in known.media_types}
 #: Types that clients send by default, and that so say nothing.
-_UNSTATED = {b"", b"application/x-www-form-urlencoded", b"application/octet-stream", b"text/plain"}
+_UNSTATED = {
+    b"",
+    b"application/x-www-form-urlencoded",
+    b"application/octet-stream",
+    b"text/plain",
+    b"application/gzip",
+    b"application/x-gzip",
+    b"application/vnd.ms-excel",
+}
+_ENCODINGS = (b"", b"identity", b"gzip", b"x-gzip")
 _is_stream_name = re.compile(STREAM_NAME).fullmatch
 
 Query = TypeVar("Query", bound=Options, covariant=True)
@@ -50,8 +59,6 @@ class Call(Generic[Query]):
         return str(self.scope["path_params"][name])
 
     async def body(self, limit: int, hint: str) -> bytes:
-        if self.headers.get(b"content-encoding", b"identity").lower() != b"identity":
-            raise Unsupported("unsupported_encoding", "send the body without a Content-Encoding")
         size = 0
         blocks = []
         too_large = int(self.headers.get(b"content-length", 0)) > limit
@@ -68,9 +75,12 @@ class Call(Generic[Query]):
 
     async def upload(self) -> Upload:
         settings = self.context.settings
+        # gzip is known by its leading bytes, whether or not this header is sent.
+        if self.headers.get(b"content-encoding", b"").lower() not in _ENCODINGS:
+            raise Unsupported("unsupported_encoding", "Content-Encoding must be gzip, or absent")
         stated = _stated_format(self.headers.get(b"content-type", b""))
         data = await self.body(settings.max_body, "send fewer rows at a time, or raise --max-body")
-        return Upload(data, stated if stated and data else sniff(data), settings.max_columns)
+        return Upload(data, stated, settings.max_columns, settings.max_body)
 
     async def options(self, kind: type[Options]) -> tuple[dict[str, Any], bytes]:
         """The checked options of a JSON body, which may be empty, and that body."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from collections.abc import Callable
 from typing import Annotated
 
 from msgspec import Meta
@@ -51,6 +52,15 @@ async def cancel_job(call: Call[Options]) -> Response:
         return _find(connection, call)
 
     return await _settled(await call.context.write(cancel))
+
+
+async def start_job(
+    call: Call[Options], kind: type[Options], submit: Callable[..., Reply]
+) -> Response:
+    name, (given, body) = call.stream, await call.options(kind)
+    context = call.context
+    arguments = (context.database, context.settings, name, given, call.retry(body))
+    return job_response(await asyncio.to_thread(submit, *arguments))
 
 
 def job_response(reply: Reply) -> Response:

@@ -48,6 +48,10 @@ class TableFormat(Options, frozen=True):
     format: ReplyFormat = None
 
 
+class LoadingsQuery(TableFormat, frozen=True):
+    rotation: Annotated[Literal["varimax"] | None, Meta(description="Rotate the loadings.")] = None
+
+
 @operation("POST", f"{STREAM}/models", body=FitOptions, reply=schemas.Model, status=201, keyed=True)
 async def fit_model(call: Call[Options]) -> Response:
     """Decompose every acknowledged row into a new model. `Prefer: respond-async` makes it a job."""
@@ -121,9 +125,10 @@ async def get_components(call: Call[TableFormat]) -> Response:
 
 
 @operation("GET", f"{MODEL}/loadings", reply=schemas.Rows)
-async def get_loadings(call: Call[TableFormat]) -> Response:
+async def get_loadings(call: Call[LoadingsQuery]) -> Response:
     """Each axis times the root of its eigenvalue: a row for each component."""
-    return await _table(call, lambda model: Sheet(model.columns, model.loadings))
+    rotated = call.query.rotation is not None
+    return await _table(call, lambda m: Sheet(m.columns, m.varimax() if rotated else m.loadings))
 
 
 @operation("GET", f"{MODEL}/variance", reply=schemas.Rows)

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI, Request, Response
 
-from eigenstream.formats import CSV, JSON, NPY
+from eigenstream.formats import CSV, FORMATS, JSON, JSON_LINES
 from eigenstream.options import FitOptions, Options, SourceOptions, is_list, option_fields
 from eigenstream_service import schemas
 from eigenstream_service.imports import ImportOptions
+from eigenstream_service.projections import ProjectionOptions
 from eigenstream_service.routes.calls import STREAM_NAME
 from eigenstream_service.routes.operations import Operation
 from eigenstream_service.routes.replies import MODEL_HEADER, PROBLEM_JSON
@@ -33,6 +34,7 @@ _OPTION_EXAMPLES: dict[type[Options], dict[str, Any]] = {
     FitOptions: {"n_components": 2},
     SourceOptions: {"header": True},
     ImportOptions: {"source": "measurements.zarr"},
+    ProjectionOptions: {"source": "measurements.zarr", "target": "scores.parquet"},
 }
 
 
@@ -41,7 +43,7 @@ def _list_of(items: dict[str, Any], title: str | None = None) -> dict[str, Any]:
 
 
 _CELL = {"type": ["number", "string", "null"]}
-_RECORD = {"type": "object", "additionalProperties": _CELL}
+_RECORD = {"type": "object", "additionalProperties": {"anyOf": [_CELL, _list_of(_CELL)]}}
 _JSON_ROWS = {
     "anyOf": [
         _list_of(_list_of(_CELL), "Rows"),
@@ -62,7 +64,8 @@ _ROWS_BODY = {
     "content": {
         JSON.media_types[0]: {"schema": _JSON_ROWS, "example": [[1, 1], [1, 2], [4, 4], [5, 4]]},
         CSV.media_types[0]: {"schema": _TEXT, "example": "1,1\n1,2\n4,4\n5,4\n"},
-        NPY.media_types[0]: _BINARY,
+        JSON_LINES.media_types[0]: {"schema": _TEXT, "example": "[1, 1]\n[5, 4]\n"},
+        **{known.media_types[0]: _BINARY for known in FORMATS if known.magic},
     },
 }
 _PROBLEM = {
@@ -153,7 +156,11 @@ def _responses(operation: Operation) -> dict[int | str, dict[str, Any]]:
     if operation.reply in (schemas.Scores, schemas.Rows, schemas.Model):
         success["headers"] = {MODEL_HEADER: {"schema": {"type": "integer"}}}
     if "format" in option_fields(operation.query):
-        tables = {CSV.media_types[0]: {"schema": _TEXT}, NPY.media_types[0]: _BINARY}
+        tables = {
+            known.media_types[0]: _BINARY if known.magic else {"schema": _TEXT}
+            for known in FORMATS
+            if known.write
+        }
         is_file = operation.reply is schemas.Model
         success["content"] = {"application/zip": _BINARY} if is_file else tables
     responses: dict[int | str, dict[str, Any]] = {operation.status: success}

@@ -8,17 +8,19 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from eigenstream.errors import listing
-from eigenstream.formats import CSV, FORMATS, JSON, Format, csv_tables, json_tables, npy_tables
+from eigenstream.formats import FORMATS, JSON, Format, json_tables
 from eigenstream.tables import Sheet
 from eigenstream_service.problems import NotAcceptable
 from eigenstream_service.retries import Reply
 from eigenstream_service.schemas import Problem
 
+REPLY_FORMATS = [known for known in FORMATS if known is JSON or known.write]
 PROBLEM_JSON = "application/problem+json"
 MODEL_HEADER = "Eigenstream-Model"
 
 ReplyFormat = Annotated[
-    Literal["json", "csv", "npy"] | None, Meta(description="The reply's format. Overrides Accept.")
+    Literal["json", "csv", "npy", "arrow"] | None,
+    Meta(description="The reply's format. Overrides Accept."),
 ]
 Limit = Annotated[int, Meta(ge=1, le=1000, description="The most items on a page.")]
 
@@ -45,18 +47,18 @@ def keyed_response(reply: Reply) -> Response:
 def sheet_response(
     sheet: Sheet, version: int, reply_format: Format, key: Literal["scores", "rows"]
 ) -> Response:
-    if reply_format is JSON:
+    if reply_format.write is None:  # JSON, which also has room for the model
         members = {"model": version} | ({"columns": sheet.columns} if key == "rows" else {})
         body = json_tables.write(sheet, members, key)
     else:
-        body = csv_tables.write(sheet) if reply_format is CSV else npy_tables.write(sheet.values)
+        body = reply_format.write(sheet)
     return Response(body, 200, {MODEL_HEADER: str(version)}, reply_format.media_types[0])
 
 
 @lru_cache(maxsize=64)
 def negotiate(name: str | None, accept: bytes | None) -> Format:
     if name is not None:
-        return next(known for known in FORMATS if known.name == name)
+        return next(known for known in REPLY_FORMATS if known.name == name)
     offers = []
     for offer in (accept or b"*/*").decode(errors="replace").lower().split(","):
         media_type, *parameters = (item.strip() for item in offer.split(";"))
@@ -64,9 +66,9 @@ def negotiate(name: str | None, accept: bytes | None) -> Format:
         if quality.strip("0."):  # q runs from 0 to 1, so its text sorts as its value does
             offers.append((quality.rstrip("0").rstrip("."), "*" not in media_type, media_type))
     for _, _, media_type in sorted(offers, key=lambda offer: offer[:2], reverse=True):
-        for known in FORMATS:
+        for known in REPLY_FORMATS:
             served = known.media_types[0]
             if media_type in (served, "*/*", served.partition("/")[0] + "/*"):
                 return known
-    served_types = listing([known.media_types[0] for known in FORMATS])
+    served_types = listing([known.media_types[0] for known in REPLY_FORMATS])
     raise NotAcceptable("not_acceptable", f"Accept must allow one of {served_types}")

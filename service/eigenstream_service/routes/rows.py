@@ -1,14 +1,12 @@
 """Getting rows into a stream."""
 
-import asyncio
-
 from starlette.responses import Response
 
 from eigenstream.options import Options, ReadOptions
 from eigenstream_service import imports, schemas
 from eigenstream_service.imports import ImportOptions
 from eigenstream_service.routes.calls import Call
-from eigenstream_service.routes.jobs import job_response
+from eigenstream_service.routes.jobs import start_job
 from eigenstream_service.routes.operations import STREAM, operation
 from eigenstream_service.routes.replies import keyed_response
 
@@ -25,8 +23,5 @@ async def add_chunk(call: Call[ReadOptions]) -> Response:
     "POST", f"{STREAM}/imports", body=ImportOptions, reply=schemas.Job, status=202, keyed=True
 )
 async def start_import(call: Call[Options]) -> Response:
-    """Start a job that reads a Zarr array or a file into a part of the stream."""
-    name, (given, body) = call.stream, await call.options(ImportOptions)
-    context = call.context
-    arguments = (context.database, context.settings, name, given, call.retry(body))
-    return job_response(await asyncio.to_thread(imports.submit, *arguments))
+    """Start a job that reads a Zarr array or files into a part of the stream."""
+    return await start_job(call, ImportOptions, imports.submit)

@@ -22,9 +22,9 @@ CLEAN = "a,b,kind\n1.5,20,p\n-0.25,3e-7,q\n4,5,r\n"
 
 def read(data, **options):
     data = data.encode() if isinstance(data, str) else data
-    table = sniff(data).read(data, Hints(options.get("header"), max_columns=50))
+    table = sniff(data).read(data, Hints(ReadOptions(**options), max_columns=50))
     selection = select_to_accumulate(table, ReadOptions(**options), None)
-    rows = selection.take(table)
+    rows = selection.rows(table, ReadOptions())
     moments_of(selection.schema, [rows])
     return selection.schema.columns, rows.values.tolist(), selection.label_cells(table, None)
 
@@ -34,6 +34,11 @@ def read(data, **options):
     [
         CLEAN,
         CLEAN.rstrip(),
+        *(CLEAN.encode(encoding) for encoding in ("utf-16", "utf-8-sig")),
+        ("Größe – 2026\n" + CLEAN).encode("cp1252"),
+        '{"a":1.5,"b":20,"kind":"p"}\r\n\r\n{"kind":"q","b":3e-7,"a":-0.25}\r\n{"a":4,"b":5,"kind":"r"}'.encode(
+            "utf-16"
+        ),
         *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", ", ", "   ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",\n", "\n,,\n", "\n \n")),
         CLEAN.replace(",", ";").replace(".", ","),
@@ -81,6 +86,11 @@ def test_unnamed_rows(data):
         ("[[100000000000000000000]]", ("x0",), [[1e20]]),
         ('[{"a": 1, "note": "NaN \\": ["}]', ("a",), [[1]]),
         ("k,a\np,1\nq,3\ntotal,9\n", ("a",), [[1], [3], [9]]),
+        ('"a" "b"\n"1" 1.5 2\n"2" 3 4\n', ("a", "b"), [[1.5, 2], [3, 4]]),
+        ("a\tb\nOhio\t1.5\t2\nUtah\t3\t4\n", ("a", "b"), [[1.5, 2], [3, 4]]),
+        ("größe,€\n1,2\n".encode("cp1252"), ("größe", "€"), [[1, 2]]),
+        ("[1, 2]\n[3, 4]\n", ("x0", "x1"), [[1, 2], [3, 4]]),
+        ('{"n": 7, "v": [1, 2]}\n{"n": 8, "v": [3, 4]}', ("x0", "x1"), [[1, 2], [3, 4]]),
         ("y\n1\n2\n", ("y",), [[1], [2]]),
         ("1,2,3\n4,5,7\n", ("x0", "x1", "x2"), [[1, 2, 3], [4, 5, 7]]),
         (",0,1\n0,.5,.7\n1,.2,.1\n", ("0", "1"), [[0.5, 0.7], [0.2, 0.1]]),
@@ -92,6 +102,21 @@ def test_unnamed_rows(data):
 )
 def test_tables_that_could_mislead(data, columns, values):
     assert read(data)[:2] == (columns, values)
+
+
+@pytest.mark.parametrize(
+    ("text", "decimal", "values"),
+    [
+        ('a,b\n1,"1,234"\n2,"5,678.5"\n', "point", [[1, 1234], [2, 5678.5]]),
+        ('a,b\n1,"1,234"\n', "comma", [[1, 1.234]]),
+        ("a;b\n1.234,5;2\n", "comma", [[1234.5, 2]]),
+        ("y\n1,5\n2,5\n", "comma", [[1.5], [2.5]]),
+    ],
+)
+def test_a_doubtful_comma_is_settled_by_the_option_that_the_error_names(text, decimal, values):
+    with pytest.raises(EigenstreamError, match="decimal="):
+        read(text)
+    assert read(text, decimal=decimal)[1] == values
 
 
 def test_labels_keep_their_spelling():
@@ -115,13 +140,13 @@ def test_labels_keep_their_spelling():
         ("[[1,2],[3,null]]", "missing_value", 2, "x1"),
         ("[[1,2],[-Infinity,4]]", "value_out_of_range", 2, "x0"),
         ("[[1,2],[1e999,4]]", "value_out_of_range", 2, None),
-        ('[{"a":1,"b":2},{"a":1}]', "ragged_rows", 2, "b"),
-        ('[{"a":1},{"a":1,"c":2}]', "ragged_rows", 2, "c"),
+        ('[{"a":1,"b":2},{"a":1}]', "missing_value", 2, "b"),
+        ('[{"a":1},{"a":1,"c":2}]', "missing_value", 1, "c"),
         ('{"a":1,"a":2}', "duplicate_column", None, "a"),
         ('{"columns":["a"],"rows":[[1,2]]}', "ragged_rows", 1, None),
         ('{"rows":[[1]],"weights":[2]}', "unexpected_key", None, None),
         ("[[1,2],[3,4", "unreadable_json", None, None),
-        ("[1,2]\n[3,4]", "unreadable_json", None, None),
+        ("[1,2]\n[3,4", "unreadable_json", 2, None),
         pytest.param("[" * 100_000, "unreadable_json", None, None, id="deep"),
         pytest.param("[" * 200 + "]" * 200, "too_deep", 1, None, id="deep cell"),
         ("k,a,b\np,1,2\nq,3,4\nTotal,4,6\n", "summary_row", 3, None),
@@ -146,7 +171,6 @@ def test_labels_keep_their_spelling():
         ("name,400,402\np,.5,.7\n", "ambiguous_header", None, None),
         ("2019,2020,2021\n5,3,8\n", "ambiguous_header", None, None),
         ('a,b\n1,"x\n2,y\n', "unreadable_csv", None, None),
-        (b"a,\xe9\n1,2\n", "unreadable_csv", None, None),
         (npy(np.ones((3, 2)))[:-1], "unreadable_npy", None, None),
         (npy(np.ones((3, 2))) * 2, "unreadable_npy", None, None),
         (npy(np.ones((3, 2)))[:20], "unreadable_npy", None, None),
@@ -172,7 +196,7 @@ def test_a_bad_cell_far_below_the_first_lines():
 def test_every_digit_survives_every_format(values):
     sheet = Sheet(tuple(f"c{i}" for i in range(values.shape[1])), values)
     as_json = json_tables.write(sheet, {"columns": sheet.columns}, "rows")
-    for data in (as_json, csv_tables.write(sheet), npy_tables.write(values)):
+    for data in (as_json, csv_tables.write(sheet), npy_tables.write(sheet)):
         assert read(data)[1] == values.tolist()
 
 

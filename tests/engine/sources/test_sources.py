@@ -60,7 +60,7 @@ def test_times_and_text_in_a_frame_are_labels():
         (42, "is not an array"),
         (b"1,2", "is not an array"),
         ("no/such/file.csv", "does not exist"),
-        ("s3://bucket/a.zarr", "local path"),
+        ("gopher://127.0.0.1/a.zarr", "only s3"),
         (scipy.sparse.eye(3, format="csr"), "sparse"),
         ([np.ones((2, 2)), np.ones((2, 3))], "expected 2"),
         ([[1, 2], [3]], "row 2"),

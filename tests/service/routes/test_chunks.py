@@ -42,8 +42,8 @@ BAD_CHUNKS = [
     (b"", {}, 400, "empty_input", "nothing"),
     (CSV.replace("\n", ""), {}, 400, "no_line_breaks", "--data-binary"),
     (np.ones((600_000, 2)), {}, 413, "body_too_large", "--max-body"),
-    (np.ones((1, 1001)), {}, 413, "too_many_columns", "1,000"),
-    (b"PAR1", {}, 415, "unsupported_format", "Parquet"),
+    (np.ones((1, 3001)), {}, 413, "too_many_columns", "3,000"),
+    (b"PK\x03\x04", {}, 415, "unsupported_format", "workbook"),
     ("[[1,2]]", {"colums": "a"}, 422, "unknown_option", '"columns"'),
     ("[[1,2]]", {"header": "maybe"}, 422, "invalid_option", "header"),
 ]
@@ -75,7 +75,7 @@ def test_joined_lines_of_one_column_are_not_one_number(stream):
     ("headers", "status", "code"),
     [
         ({"Content-Type": "multipart/form-data; boundary=x"}, 415, "unsupported_format"),
-        ({"Content-Encoding": "gzip"}, 415, "unsupported_encoding"),
+        ({"Content-Encoding": "br"}, 415, "unsupported_encoding"),
         ({"Content-Type": "application/x-npy"}, 400, "unreadable_npy"),
         ({"Idempotency-Key": "k" * 256}, 422, "invalid_key"),
     ],

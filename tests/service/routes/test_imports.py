@@ -82,7 +82,7 @@ def test_a_failed_import_leaves_the_stream_as_it_was(stream, folder):
 
 
 def test_the_limit_on_columns_holds_for_imports(stream, folder):
-    job = stream.imported(write(folder / "a.zarr", np.ones((2, 1001))))
+    job = stream.imported(write(folder / "a.zarr", np.ones((2, 3001))))
     assert job["error"]["code"] == "too_many_columns"
 
 

@@ -44,6 +44,8 @@ def test_every_example_works_and_every_reply_fits_its_schema(server, stream, doc
             validate(document, example, body.get("schema", {}))
             if "source" in example:
                 example = example | {"source": str(source)}
+            if "target" in example:
+                example |= {"target": str(source.with_suffix(".parquet"))}
             content = {"content" if isinstance(example, str) else "json": example}
             headers = {"Content-Type": media_type}
             reply = server.client.request(

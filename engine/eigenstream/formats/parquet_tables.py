@@ -1,0 +1,77 @@
+"""Parquet."""
+
+from collections.abc import Iterator, Sequence
+from typing import IO, Any
+
+from eigenstream.formats.arrow_tables import reading, to_table
+from eigenstream.formats.hints import Hints
+from eigenstream.tables import Table, check_width
+
+_READ_BUFFER = 2**16
+_BODY_BATCH_BYTES = 2**23
+
+
+def read(data: bytes, hints: Hints) -> Table:
+    import pyarrow as pa
+
+    with reading("Parquet"):
+        parquet = _open(pa.BufferReader(data), hints)
+        groups = range(parquet.num_row_groups)
+        hints.check_decoded_size(sum(_decoded_size(parquet, group) for group in groups))
+        batches, size = [], 0
+        for batch in _batches(parquet, groups, _BODY_BATCH_BYTES):
+            batches.append(batch)
+            size += batch.nbytes
+            hints.check_decoded_size(size // 2)  # the footer may have lied
+        return to_table(pa.Table.from_batches(batches, parquet.schema_arrow), hints)
+
+
+def row_group_shares(file: IO[bytes], hints: Hints) -> list[float]:
+    """Where each row group starts, as a share of the rows."""
+    with reading("Parquet"):
+        metadata = _open(file, hints).metadata
+        rows, shares = 0, []
+        for group in range(metadata.num_row_groups):
+            shares.append(rows / max(1, metadata.num_rows))
+            rows += metadata.row_group(group).num_rows
+    return shares
+
+
+def stream(
+    file: IO[bytes], hints: Hints, groups: Sequence[int], block_bytes: int
+) -> Iterator[Table]:
+    import pyarrow as pa
+
+    with reading("Parquet"):
+        for batch in _batches(_open(file, hints), groups, block_bytes):
+            yield to_table(pa.Table.from_batches([batch]), hints)
+
+
+def _open(file: Any, hints: Hints) -> Any:
+    from pyarrow import parquet
+
+    metadata = parquet.read_metadata(file)
+    check_width(metadata.num_columns, hints.max_columns)
+    fields = map(metadata.schema.column, range(metadata.num_columns))
+    # Text stays in its dictionary, where one long value can stand for very many rows.
+    text = [field.path for field in fields if field.physical_type == "BYTE_ARRAY"]
+    # Buffered reads hold a page of each column, rather than a whole row group.
+    return parquet.ParquetFile(
+        file, metadata=metadata, read_dictionary=text, buffer_size=_READ_BUFFER, pre_buffer=False
+    )
+
+
+def _batches(parquet: Any, groups: Sequence[int], block_bytes: int) -> Iterator[Any]:
+    for group in groups:
+        if rows := parquet.metadata.row_group(group).num_rows:
+            size = max(1, block_bytes * rows // max(1, 2 * _decoded_size(parquet, group)))
+            yield from parquet.iter_batches(size, [group], use_threads=False)
+
+
+def _decoded_size(parquet: Any, group: int) -> int:
+    """Counting each value as at least a float32."""
+    metadata = parquet.metadata.row_group(group)
+    columns = map(metadata.column, range(metadata.num_columns))
+    return sum(
+        max(c.total_uncompressed_size, 4 * c.num_values, 4 * metadata.num_rows) for c in columns
+    )

@@ -1,0 +1,60 @@
+"""Missing values: recognizing them, and estimating them under a model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from eigenstream.tables import Cells, Table, is_gap
+
+
+def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Table:
+    """The table with NaN for every sentinel, and None for every spelling of missing."""
+    if not missing_values:
+        return table
+    values, spellings = table.values, set()
+    for marker in missing_values:
+        try:
+            sentinel = float(marker)
+        except ValueError:
+            spellings.add(str(marker).strip().lower())
+            continue
+        with np.errstate(over="ignore"):
+            found = table.values == sentinel  # in the table's own precision
+        if found.any():
+            values = np.where(found, np.nan, values)
+
+    def read_cells(fields: Sequence[int]) -> list[Cells]:
+        columns = table.cells(fields)
+        if not spellings:
+            return columns
+        return [[None if str(c).strip().lower() in spellings else c for c in cs] for cs in columns]
+
+    non_numeric = table.non_numeric
+    if spellings and (fields := sorted(non_numeric - (table.labels or frozenset()))):
+        for index, cells in zip(fields, read_cells(fields), strict=True):
+            if all(is_gap(cells[row]) for row in np.flatnonzero(np.isnan(values[:, index]))):
+                non_numeric -= {index}
+    return replace(table, values=values, non_numeric=non_numeric, read_cells=read_cells)
+
+
+def estimate_gaps(rows: np.ndarray, components: np.ndarray, eigenvalues: np.ndarray) -> None:
+    """Replace each NaN in centred, scaled `rows` by its conditional mean given the rest.
+
+    The model is probabilistic PCA (Tipping and Bishop): x = Wz + noise, where the noise has the
+    mean left-out eigenvalue. With every component kept, that is the Gaussian conditional mean.
+    """
+    kept = len(components)
+    noise = float(eigenvalues[kept:].mean()) if kept < len(eigenvalues) else 0.0
+    factors = components.T * np.sqrt(np.maximum(eigenvalues[:kept] - noise, 0))
+    gaps = np.isnan(rows)
+    alike: dict[bytes, list[int]] = {}
+    for row in np.flatnonzero(gaps.any(axis=1)):
+        alike.setdefault(np.packbits(gaps[row]).tobytes(), []).append(int(row))
+    for members in alike.values():
+        absent = gaps[members[0]]
+        # Ridge regression as plain least squares, which stays sound when the noise is zero.
+        design = np.vstack([factors[~absent], np.sqrt(noise) * np.eye(kept)])
+        targets = np.vstack([rows[members][:, ~absent].T, np.zeros((kept, len(members)))])
+        latent = np.linalg.lstsq(design, targets)[0]
+        rows[np.ix_(np.array(members), np.flatnonzero(absent))] = (factors[absent] @ latent).T
