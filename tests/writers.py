@@ -1,5 +1,6 @@
 """One table, written in every format by libraries other than Eigenstream."""
 
+import csv
 import gzip
 import io
 import json
@@ -45,7 +46,7 @@ WRITERS = {
     "csv": _csv(),
     "excel csv": _csv("cp1252", sep=";", decimal=",", lineterminator="\r\n"),
     "unicode text": _csv("utf-16", sep="\t", lineterminator="\r\n"),
-    "old mac csv": _csv(lineterminator="\r"),
+    "old mac csv": _csv(lineterminator="\r", quoting=csv.QUOTE_NONNUMERIC),
     "csv.gz": lambda frame: gzip.compress(_csv()(frame), 1),
     "json": lambda frame: json.dumps(frame.to_dict("records"), indent=1).encode(),
     "json rows": lambda frame: json.dumps(

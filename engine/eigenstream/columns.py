@@ -1,5 +1,6 @@
 """Column names: which are labels, and how names and positions are matched."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -30,13 +31,18 @@ class Schema:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Schema":
-        names: Any = (tuple(stored[key]) for key in ("columns", "labels", "fields", "masked"))
+        names: Any = (interned(stored[key]) for key in ("columns", "labels", "fields", "masked"))
         return replace(cls(*names), grid=stored["grid"] and Grid.from_json(stored["grid"]))
+
+
+def interned(names: Iterable[str]) -> Names:
+    """Each request compares tuples of names, and equal objects compare quickest."""
+    return tuple(map(sys.intern, names))
 
 
 @lru_cache(maxsize=64)
 def numbered(prefix: str, count: int, start: int = 0) -> Names:
-    return tuple(f"{prefix}{number}" for number in range(start, start + count))
+    return interned(f"{prefix}{number}" for number in range(start, start + count))
 
 
 def is_label_name(name: str) -> bool:

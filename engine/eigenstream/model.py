@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from eigenstream.archive import Record, write_record
-from eigenstream.columns import Schema, numbered, positions
+from eigenstream.columns import Schema, interned, numbered, positions
 from eigenstream.containers import apply_to
 from eigenstream.errors import Invalid
 from eigenstream.gaps import with_gaps_marked
@@ -187,7 +187,7 @@ class Model:
         numbers: dict[str, Any] = {name: stored[name] for name in _SCALARS} | record.arrays
         return cls(
             Schema.from_json(stored["schema"]),
-            tuple(stored["columns"]),
+            interned(stored["columns"]),
             parse_options(FitOptions, stored["options"]),
             notes=tuple(stored["notes"]),
             **numbers,

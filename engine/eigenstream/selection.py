@@ -86,6 +86,8 @@ class Selection:
     def rows(self, table: Table, options: ReadOptions) -> Rows:
         """With `missing` drop, a row whose weight or count is missing gets none."""
         values, missing = self.values(table), options.missing
+        if self.weights is None and self.counts is None and not options.required:
+            return Rows(values)
         for name, cells in self.label_cells(table, options.required).items():
             if (lacking := np.array([is_gap(cell) for cell in cells], bool)).any():
                 if missing != "drop":

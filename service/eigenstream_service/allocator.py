@@ -1,4 +1,4 @@
-"""Keeping request-sized buffers in the process."""
+"""Keeping freed buffers in the process, for the next request or block."""
 
 import ctypes
 import platform
@@ -8,7 +8,7 @@ _M_MMAP_THRESHOLD = -3
 
 
 def keep_freed_memory() -> None:
-    """glibc returns large freed blocks to the kernel at once, so each request faults its buffers
+    """glibc returns large freed blocks to the kernel at once, so each use faults its buffers
     in again. That took half the time of reading 2.5 MB of JSON."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

@@ -8,6 +8,7 @@ import threading
 import time
 
 from eigenstream_service import fits, imports, projections
+from eigenstream_service.allocator import keep_freed_memory
 from eigenstream_service.leases import Lease, LeaseLost
 from eigenstream_service.problems import problem, problem_of
 from eigenstream_service.schemas import Problem
@@ -95,6 +96,7 @@ class Runner:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the worker, which ends this
+    keep_freed_memory()
     runner = Runner(Settings.handed_over())
 
     def end_with_worker() -> None:

@@ -61,7 +61,7 @@ def is_lines(start: bytes) -> bool:
 
 
 def _as_utf8(data: bytes) -> bytes:
-    return data if data.isascii() else decode(data).encode(errors="replace")
+    return decode(data).encode(errors="replace")
 
 
 def _without_nan(data: bytes) -> bytes:
@@ -92,10 +92,10 @@ def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
     try:
         rows = document = cast(Any, simdjson.Parser().parse(data))
         if isinstance(document, simdjson.Object):
-            if sorted(rows.keys()) == ["columns", "rows"]:
+            if len(rows) == 2 and "rows" in rows:
                 check_width(len(rows["columns"]), hints.max_columns)
                 names = msgspec.json.decode(rows["columns"].mini, type=Names)
-            elif list(rows.keys()) != ["rows"]:
+            elif len(rows) != 1:
                 return None
             rows = rows["rows"]
         if type(rows) is not simdjson.Array or isinstance(first := rows[0], simdjson.Object):

@@ -50,7 +50,7 @@ def _task(recipe: Recipe, blocks: Iterable[Block]) -> Moments:
 def _reduce_with_dask(
     source: Source, plan: Plan, recipe: Recipe, report: Callable[[int], None]
 ) -> Moments:
-    from dask.base import get_scheduler
+    from dask import config, threaded
     from dask.delayed import delayed
 
     walk, merge = (delayed(partial(f, recipe), pure=False) for f in (_task, Recipe.merge))
@@ -60,7 +60,7 @@ def _reduce_with_dask(
         level = [merge(*level[i : i + plan.fan_in]) for i in range(0, len(level), plan.fan_in)]
 
     moments: Moments
-    if get_scheduler() is not None:  # the user's own choice, such as a distributed Client
+    if config.get("scheduler", None):  # the user's own choice, such as a distributed Client
         moments = level[0].compute()
         return moments
     done = 0
@@ -72,7 +72,7 @@ def _reduce_with_dask(
 
     # Callbacks are passed rather than registered: global ones would mix up concurrent passes.
     with single_threaded_blas(), ThreadPoolExecutor(plan.workers) as threads:
-        moments = level[0].compute(
-            scheduler="threads", pool=threads, callbacks=[(None, None, None, after_task, None)]
-        )
+        # Not `compute`, which spends a third of a second importing `distributed` if it is there.
+        callbacks = [(None, None, None, after_task, None)]
+        moments = threaded.get(dict(level[0].dask), level[0].key, pool=threads, callbacks=callbacks)
     return moments

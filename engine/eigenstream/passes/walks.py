@@ -99,7 +99,7 @@ class Walk:
         return rows
 
     def _add(self, rows: Rows) -> None:
-        if not self._live.all():
+        if self._schema.masked and self._recipe.masks_columns:
             live = self._live | ~np.isnan(rows.values).all(axis=0)
             if (live != self._live).any():  # every earlier row had a gap there
                 self._live, self._schema = live, self._recipe.keeping(live)

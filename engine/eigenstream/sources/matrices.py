@@ -3,7 +3,6 @@
 import bisect
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -88,7 +87,8 @@ class Matrix(Source):
 def _block(template: Table, file: str | None, first: int, values: Any) -> Block:
     if type(values) is not np.ndarray:
         values = as_table(values).values
-    return Block(replace(template, values=values), first, first + len(values), file)
+    table = Table(values, template.names, labels=template.labels, grid=template.grid)
+    return Block(table, first, first + len(values), file)
 
 
 class SlicedMatrix(Matrix):

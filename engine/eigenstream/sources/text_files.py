@@ -13,6 +13,7 @@ from eigenstream.formats.text import decode
 from eigenstream.tables import Table
 
 TEXT_BLOCK = 2**22
+_LINE_STEP = 2**16
 _LONGEST_ROW = 2**26
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
@@ -66,8 +67,10 @@ def _as_utf8(file: IO[bytes], start: int) -> IO[bytes]:
 def _line_blocks(file: IO[bytes], start: int, stop: int | None) -> Iterator[bytes]:
     def next_line(position: int) -> int:
         file.seek(position - 1)
-        _check_length(line := file.readline(_LONGEST_ROW + 1))
-        return position - 1 + len(line)
+        line = b""
+        while (more := file.read(_LINE_STEP)) and b"\n" not in more:
+            _check_length(line := line + more)
+        return position - 1 + len(line) + more.find(b"\n") + 1
 
     start, stop = start and next_line(start), stop and next_line(stop)
     remaining = float("inf") if stop is None else stop - start

@@ -50,7 +50,7 @@ class CheckedArray:
     def read(self, reader: ChunkReader, box: Box) -> tuple[np.ndarray, list[Box]]:
         """The values, valid until `reader` is used again, and the boxes in them to be skipped."""
         indexes = list(self.grid.touching(box))
-        if len(indexes) == 1 and (chunk := self._chunk(reader, indexes[0])) is not None:
+        if len(indexes) == 1 and (chunk := self.chunk(reader, indexes[0])) is not None:
             place = self.grid.box(indexes[0])
             return (chunk if place == box else chunk[_relative(box, place)]), []
         values, skipped = np.empty(sides(box), self.dtype), []
@@ -60,13 +60,14 @@ class CheckedArray:
                 slice(max(a.start, b.start), min(a.stop, b.stop))
                 for a, b in zip(place, box, strict=True)
             )
-            if (chunk := self._chunk(reader, index)) is None:
+            if (chunk := self.chunk(reader, index)) is None:
                 skipped.append(_relative(shared, box))
             else:
                 values[_relative(shared, box)] = chunk[_relative(shared, place)]
         return values, skipped
 
-    def _chunk(self, reader: ChunkReader, index: Index) -> np.ndarray | None:
+    def chunk(self, reader: ChunkReader, index: Index) -> np.ndarray | None:
+        """None if its rows are to be skipped."""
         chunk = reader.read(index)
         if chunk is not None or self._absent_chunks == "skip":
             return chunk
@@ -92,6 +93,7 @@ class ZarrMatrix(Matrix):
         super().__init__(layout, array.dtype)
         self._array = CheckedArray(array, absent_chunks)
         self._packing = Packing(array)
+        self._chunks_are_bands = layout.order == [0, 1] and len(self._array.grid.starts[1]) == 1
         steps, stride = self._array.grid.starts[layout.rows[0]], self.stride
         if isinstance(steps, range):
             self.starts = range(0, self.size, steps.step * stride)
@@ -103,14 +105,22 @@ class ZarrMatrix(Matrix):
         # The stored bytes, their decoding, and a codec's own copy.
         memory = 3 * math.prod(chunk) * self.dtype.itemsize
         band = min(band_bytes, chunk[self.layout.rows[0]] * self.stride * self.unit_bytes)
-        if self.layout.order != [0, 1] or len(self._array.grid.starts[1]) > 1:
+        if not self._chunks_are_bands:
             memory += len(chunk) * band
         return memory + (2 * band * 8 // self.dtype.itemsize if self._packing.applies else 0)
 
     def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        edges = self.starts[bisect_left(self.starts, start) : bisect_left(self.starts, stop)]
+        first_band, last_band = bisect_left(self.starts, start), bisect_left(self.starts, stop)
+        edges = chain(self.starts[first_band:last_band], [stop])
         with self._array.reader() as reader:
-            for top, bottom in pairwise(chain(edges, [stop])):
+            for band, (top, bottom) in enumerate(pairwise(edges), first_band):
+                # The usual case, kept short because small chunks come by the thousand.
+                is_one_block = (
+                    self._chunks_are_bands and (bottom - top) * self.unit_bytes <= band_bytes
+                )
+                if is_one_block and (chunk := self._array.chunk(reader, (band, 0))) is not None:
+                    yield self.block(top, self._packing.unpack(chunk))
+                    continue
                 # A band larger than the budget is built in slices, decoding its chunks for each.
                 for first, box in self.row_boxes(top, bottom, band_bytes):
                     values, skipped = self._array.read(reader, box)

@@ -5,6 +5,7 @@ decoding a small chunk. So common codecs are run here, and Zarr decodes only the
 """
 
 import math
+import operator
 import os
 from bisect import bisect
 from collections.abc import Iterator, Sequence
@@ -52,6 +53,10 @@ class ChunkGrid:
         if self.sharding and not self.file_shape:
             self.hides_holes, self.sharding, self.chunk_shape = True, None, None
         self.starts = self._starts(self.chunk_shape)
+        #: On each axis, how many chunks have no padding.
+        self.full_chunks = [
+            n // step for n, step in zip(self.shape, self.chunk_shape or (), strict=False)
+        ]
 
     def box(self, index: Index) -> Box:
         return tuple(
@@ -110,15 +115,15 @@ class ChunkReader:
         return self._latest[1]
 
     def _read(self, index: Index) -> np.ndarray | None:
-        box = self._grid.box(index)
         try:
             stored = self._stored_bytes(index)
             if stored is None:
                 return None
             if self._decode is None:
-                return np.asarray(self._array[box])
+                return np.asarray(self._array[self._grid.box(index)])
             chunk = self._decode(stored)
-            return chunk if chunk.shape == (shape := sides(box)) else chunk[whole(shape)]
+            is_inner = all(map(operator.lt, index, self._grid.full_chunks))
+            return chunk if is_inner else chunk[whole(sides(self._grid.box(index)))]
         except Exception as error:  # each codec has errors of its own
             message = f"Zarr chunk {quote(self.name(index))} cannot be read: {error}"
             raise Unreadable("corrupt_chunk", message) from error

@@ -6,7 +6,6 @@ from typing import Any
 
 import numcodecs
 import numpy as np
-from numcodecs.compat import ensure_contiguous_ndarray
 
 #: Its result is valid until its next call.
 Decoder = Callable[[Any], np.ndarray]
@@ -46,17 +45,22 @@ def decoder(
             # Codecs do not check that they filled `out`, so it is given only when it must fit.
             fits = _declared_size(codec.codec_id, data) == len(out) and codec is codecs[0]
             data = codec.decode(data, out if fits else None)
-        flat = np.frombuffer(ensure_contiguous_ndarray(data), dtype)
+        flat = _as_bytes(data).view(dtype)
         return flat.reshape(stored_shape).transpose(axes)
 
     return decode
+
+
+def _as_bytes(data: Any) -> np.ndarray:
+    is_array = isinstance(data, np.ndarray)
+    return data.ravel("K").view(np.uint8) if is_array else np.frombuffer(data, np.uint8)
 
 
 def _declared_size(codec: str, data: Any) -> int | None:
     """The decoded size that a Blosc or Zstandard (RFC 8878, 3.1.1.1) header states."""
     if codec not in ("blosc", "zstd"):
         return None
-    head = bytes(ensure_contiguous_ndarray(data).view(np.uint8)[:18])
+    head = bytes(_as_bytes(data)[:18])
     if codec == "blosc":
         # Blosc trusts its header, and would read past the end.
         if len(data) < max(16, int.from_bytes(head[12:16], "little")):

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from eigenstream.errors import EigenstreamError
+from eigenstream_service.allocator import keep_freed_memory
 
 _COMMANDS = ("serve", "fit", "project")
 
@@ -38,3 +39,4 @@ class _Commands(click.Group):
 @click.version_option(package_name="eigenstream")
 def main() -> None:
     """Exact principal component analysis, out of core and over HTTP."""
+    keep_freed_memory()
