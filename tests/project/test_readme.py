@@ -87,5 +87,5 @@ def test_command_line_examples_run(folder):
 
 def test_http_examples_run(folder):
     script = "\n".join(blocks("docs/http.md", "sh")).replace("/srv/arrays", str(folder))
-    with Server(folder / "data", "--allow-source", folder) as server:
+    with Server(folder / "data", "--allow-source", folder, "--allow-target", folder) as server:
         assert '"state":"done"' in shell(script, folder, server.port)

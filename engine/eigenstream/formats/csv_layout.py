@@ -10,7 +10,7 @@ from itertools import pairwise
 from eigenstream.columns import numbered
 from eigenstream.errors import Invalid, Unreadable, quote
 from eigenstream.formats.hints import Hints
-from eigenstream.options import Names
+from eigenstream.options import ApplyOptions, Names
 from eigenstream.tables import MISSING_TEXT, check_width, looks_like_number, ragged
 
 #: With "." as the decimal mark. Python and Arrow both read this pattern.
@@ -40,12 +40,15 @@ class Layout:
     start: int
     #: The fields that hold only numbers in the first lines.
     numeric: frozenset[int]
+    #: Whether a line of only separators is a row of gaps, which must keep its place in the output.
+    keeps_empty_rows: bool
 
 
 @dataclass(frozen=True)
 class Line:
     cells: list[str]
     start: int
+    end: int
 
     @property
     def is_comment(self) -> bool:
@@ -74,7 +77,7 @@ def lines(text: str, separator: str, *, strict: bool = False) -> Iterator[Line]:
     try:
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
-                yield Line(stripped, start)
+                yield Line(stripped, start, end)
             start = end
     except csv.Error as error:
         message = f"line {reader.line_num}: {error}; is a quotation mark left open?"
@@ -100,14 +103,17 @@ def find_layout(text: str, hints: Hints) -> Layout:
         raise ragged(1, len(first.cells), width)
     rows = [line.cells for line in below if len(line.cells) == width]
     names, start = None, first.start
+    keeps_empty_rows = isinstance(hints.options, ApplyOptions) and hints.options.missing != "error"
     if _is_header(first.cells, rows, hints) if header is None else header:
         names = (first.cells[0].removeprefix("#").strip(), *first.cells[1:])
-        start = below[0].start if below else len(text)
+        start = first.end if keeps_empty_rows else below[0].start if below else len(text)
     else:
         rows.insert(0, first.cells)
     numeric = frozenset(i for i in range(width) if all(_is_plain_value(row[i]) for row in rows))
     mark = {"point": ".", "comma": ",", None: _decimal_mark(rows, separator)}[decimal]
-    return Layout(separator, mark, decimal is not None, width, names, start, numeric)
+    return Layout(
+        separator, mark, decimal is not None, width, names, start, numeric, keeps_empty_rows
+    )
 
 
 def _with_row_names_header(sample: list[Line], text: str, separator: str, width: int) -> list[Line]:
@@ -123,7 +129,7 @@ def _with_row_names_header(sample: list[Line], text: str, separator: str, width:
     if any(map(_is_value, below[0].cells)) and (
         quoted or counted or not any(map(_is_value, firsts))
     ):
-        return [Line(["", *header.cells], header.start), *below]
+        return [Line(["", *header.cells], header.start, header.end), *below]
     return sample
 
 

@@ -50,7 +50,8 @@ def read_rows(body: str, layout: Layout, *, whole: bool = True, last: bool = Tru
     parse = _parser(body, layout)
     fields = parse(layout.numeric)
     # Rows of nothing but separators are rare, so they are looked for only on suspicion.
-    if fields is None or not layout.numeric or all(fields[i].null_count for i in layout.numeric):
+    suspect = not fields or all(fields[i].null_count for i in layout.numeric)
+    if suspect and not (layout.keeps_empty_rows and (fields or parse(frozenset()))):
         plain = body if "\n" in body else body.replace("\r", "\n")
         parse = _parser(_EMPTY_ROW.sub("", f"\n{plain}") + "\n", layout)
         fields = parse(layout.numeric)

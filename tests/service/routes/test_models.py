@@ -194,3 +194,8 @@ def test_unknown_paths_methods_and_names_are_problems(server):
     refused(server.client.get("/v1/streams/a/chunks"), 405, "method_not_allowed")
     refused(server.client.post("/v1/streams/a%20b/chunks", json=[1]), 422, "invalid_name")
     refused(server.client.get("/v1/jobs/99999999999999999999"), 404, "job_not_found")
+
+
+def test_a_csv_row_of_gaps_keeps_its_place(fitted):
+    scores = ok(fitted.post("project", "a,b\n,\n1,1\n,\n5,4\n", missing="drop"))["scores"]
+    assert [row and round(row[0], 4) for row in scores] == [None, -2.4412, None, 2.5574]
