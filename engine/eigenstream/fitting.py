@@ -11,7 +11,7 @@ from eigenstream.moments import Moments
 from eigenstream.options import FitOptions, SourceOptions, option_fields, parse_options
 from eigenstream.passes.batches import Progress, accumulate_batches
 from eigenstream.passes.plan import parse_memory
-from eigenstream.selection import checked_counts, checked_weights
+from eigenstream.rows import checked_counts, checked_weights
 from eigenstream.sources import Opener
 
 

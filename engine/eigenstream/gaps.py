@@ -7,6 +7,8 @@ import numpy as np
 
 from eigenstream.tables import Cells, Table, is_gap
 
+_WELL_CONDITIONED = 1e-6
+
 
 def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Table:
     """The table with NaN for every sentinel, and None for every spelling of missing."""
@@ -20,7 +22,8 @@ def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Tab
             spellings.add(str(marker).strip().lower())
             continue
         with np.errstate(over="ignore"):
-            found = table.values == sentinel  # in the table's own precision
+            # A float32 column may already have been widened, with its sentinel rounded.
+            found = (table.values == sentinel) | (table.values == np.float32(sentinel))
         if found.any():
             values = np.where(found, np.nan, values)
 
@@ -47,14 +50,23 @@ def estimate_gaps(rows: np.ndarray, components: np.ndarray, eigenvalues: np.ndar
     kept = len(components)
     noise = float(eigenvalues[kept:].mean()) if kept < len(eigenvalues) else 0.0
     factors = components.T * np.sqrt(np.maximum(eigenvalues[:kept] - noise, 0))
+    is_invertible = (noise or eigenvalues[-1]) > _WELL_CONDITIONED * eigenvalues[0]
+    noise_precision = 1 / noise if noise and is_invertible else 0.0
     gaps = np.isnan(rows)
     alike: dict[bytes, list[int]] = {}
     for row in np.flatnonzero(gaps.any(axis=1)):
         alike.setdefault(np.packbits(gaps[row]).tobytes(), []).append(int(row))
     for members in alike.values():
         absent = gaps[members[0]]
-        # Ridge regression as plain least squares, which stays sound when the noise is zero.
-        design = np.vstack([factors[~absent], np.sqrt(noise) * np.eye(kept)])
-        targets = np.vstack([rows[members][:, ~absent].T, np.zeros((kept, len(members)))])
-        latent = np.linalg.lstsq(design, targets)[0]
-        rows[np.ix_(np.array(members), np.flatnonzero(absent))] = (factors[absent] @ latent).T
+        known = np.where(absent, 0, rows[members]).T
+        if is_invertible and absent.sum() <= kept:
+            # With few gaps, the precision matrix gives a system the size of the gaps.
+            weighted = components[:, absent].T * (1 / eigenvalues[:kept] - noise_precision)
+            system = weighted @ components[:, absent] + noise_precision * np.eye(absent.sum())
+            estimates = np.linalg.solve(system, -weighted @ (components @ known))
+        else:
+            # Ridge regression as plain least squares, which stays sound when the noise is zero.
+            design = np.vstack([factors[~absent], np.sqrt(noise) * np.eye(kept)])
+            targets = np.vstack([known[~absent], np.zeros((kept, len(members)))])
+            estimates = factors[absent] @ np.linalg.lstsq(design, targets)[0]
+        rows[np.ix_(np.array(members), np.flatnonzero(absent))] = estimates.T

@@ -8,7 +8,7 @@ import numpy as np
 from eigenstream.columns import Schema
 from eigenstream.gram import add_gram
 from eigenstream.moments import Group, Moments, pair_products, pool
-from eigenstream.selection import Rows
+from eigenstream.rows import Rows
 from eigenstream.tables import check_values
 
 # OpenBLAS packs panels of up to 384 rows, slowly when a panel's height is a multiple of 128.

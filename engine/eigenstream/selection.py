@@ -20,40 +20,8 @@ from eigenstream.columns import (
 )
 from eigenstream.errors import Invalid, listing, quote
 from eigenstream.options import Names, ReadOptions
+from eigenstream.rows import Rows, checked_counts, checked_weights
 from eigenstream.tables import Cells, Table, check_values, is_gap, looks_like_number
-
-MAX_WEIGHT = 1e50
-MAX_COUNT = 1e15
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Numbers ready for the kernel."""
-
-    values: np.ndarray
-    weights: np.ndarray | None = None
-    counts: np.ndarray | None = None
-    #: Rows that were already left out, for their gaps.
-    dropped: int = 0
-
-    def tally(self) -> tuple[int, int]:
-        """How many rows these stand for, and how many are left out."""
-        counts = np.ones(len(self.values)) if self.counts is None else self.counts
-        if self.weights is not None:
-            counts = counts * (self.weights > 0)
-        total = counts.sum()
-        exact = int(total) if total < 2**53 else sum(map(int, counts))
-        return exact, self.dropped + len(counts) - int(np.count_nonzero(counts))
-
-    def complete(self, columns: Names) -> "Rows":
-        """Without the rows that have a gap."""
-        gaps = np.isnan(self.values)
-        if not gaps.any():
-            return self
-        check_values(np.where(gaps, 0, self.values), columns)  # while rows have their numbers
-        kept = ~gaps.any(axis=1)
-        weights, counts = (None if v is None else v[kept] for v in (self.weights, self.counts))
-        return Rows(self.values[kept], weights, counts, len(kept) - int(kept.sum()))
 
 
 @dataclass(frozen=True)
@@ -182,34 +150,6 @@ def with_absent_columns(table: Table, columns: Names) -> Table:
     return replace(table, values=values, names=table.names + absent, read_cells=read_cells)
 
 
-def checked_weights(given: Any) -> np.ndarray:
-    weights = _vector(given, "weights")
-    usable = (weights == 0) | ((weights >= 1 / MAX_WEIGHT) & (weights <= MAX_WEIGHT))
-    _require(usable, weights, "weight", "0, or between 1e-50 and 1e50")
-    return weights
-
-
-def checked_counts(given: Any) -> np.ndarray:
-    counts = _vector(given, "counts")
-    usable = (counts >= 0) & (counts <= MAX_COUNT) & (counts == np.floor(counts))
-    _require(usable, counts, "count", "a whole number from 0 to 1e15")
-    return counts
-
-
-def _vector(given: Any, name: str) -> np.ndarray:
-    vector = np.asarray(given)
-    if vector.ndim != 1 or vector.dtype.kind not in "biuf":
-        raise Invalid("invalid_option", f"{name} must be a column's name or a number for each row")
-    return vector.astype(np.float64, copy=False)
-
-
-def _require(usable: np.ndarray, values: np.ndarray, what: str, rule: str) -> None:
-    if not usable.all():
-        row = int(np.argmin(usable))
-        message = f"the {what} is {values[row]:g}; it must be {rule}"
-        raise Invalid(f"invalid_{what}", message, row + 1)
-
-
 def _chooses_fields(options: ReadOptions) -> bool:
     chosen = (options.columns, options.weights, options.counts)
     return bool(options.exclude) or chosen != (None, None, None)
@@ -217,6 +157,9 @@ def _chooses_fields(options: ReadOptions) -> bool:
 
 def _names(table: Table, schema: Schema, columns: Names) -> Names:
     if table.names is None or (table.grid and schema.fields == numbered("x", len(table.names))):
+        found, fixed = (grid.shape if grid else () for grid in (table.grid, schema.grid))
+        if len(found) == len(fixed) > 1 and found != fixed:
+            raise Invalid("wrong_width", f"the grid's shape is {found}; expected {fixed}")
         return names_by_position(table.values.shape[1], schema, columns)
     check_distinct(table.names)
     return respell(table.names, schema.fields)

@@ -11,7 +11,7 @@ from eigenstream.columns import Schema
 from eigenstream.kernel import Accumulator, moments_of
 from eigenstream.moments import Moments, merge
 from eigenstream.options import SourceOptions, parse_options
-from eigenstream.selection import Rows
+from eigenstream.rows import Rows
 from eigenstream.tables import check_values
 from eigenstream_service.payloads import pack, parse_schema, unpack
 from eigenstream_service.store import parts

@@ -14,7 +14,7 @@ from eigenstream.archive import Record
 from eigenstream.columns import Schema
 from eigenstream.model import Model
 from eigenstream.moments import Moments
-from eigenstream.selection import Rows
+from eigenstream.rows import Rows
 
 _SYMMETRIC = "cross_products"
 

@@ -53,7 +53,8 @@ def test_sentinels_and_spellings(tmp_path):
         es.accumulate(tmp_path / "a.csv", **options)
     moments = es.accumulate(tmp_path / "a.csv", missing_values=[-200, "?"], **options)
     assert (moments.dropped, list(moments.mean)) == (3, [4, 1.5])
-    for rows, marker in ((np.float32([[1], [1e20]]), 1e20), (np.uint8([[1], [255]]), "255")):
+    widened = pd.DataFrame({"a": np.float32([1, -999.9])})
+    for rows, marker in ((widened, -999.9), (np.uint8([[1], [255]]), "255")):
         assert es.accumulate(rows, missing="drop", missing_values=marker).rows == 1
 
 

@@ -17,6 +17,8 @@ from eigenstream.vectors import vector_field, with_vectors
 
 FILE_MAGIC = b"ARROW1"
 
+_DAMAGE = (OSError, EOFError, ValueError, ArithmeticError, LookupError, TypeError)
+
 
 @contextmanager
 def reading(name: str) -> Iterator[None]:
@@ -26,7 +28,7 @@ def reading(name: str) -> Iterator[None]:
         yield
     except EigenstreamError:
         raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError, LookupError, TypeError) as error:
+    except (pa.ArrowException, *_DAMAGE) as error:
         message = f"the {name} data is damaged, cut short or of a kind not read: {str(error)[:200]}"
         raise Unreadable(f"unreadable_{name.lower()}", message) from None
 

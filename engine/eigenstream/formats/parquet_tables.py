@@ -1,5 +1,6 @@
 """Parquet."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
@@ -53,8 +54,9 @@ def _open(file: Any, hints: Hints) -> Any:
     metadata = parquet.read_metadata(file)
     check_width(metadata.num_columns, hints.max_columns)
     fields = map(metadata.schema.column, range(metadata.num_columns))
-    # Text stays in its dictionary, where one long value can stand for very many rows.
-    text = [field.path for field in fields if field.physical_type == "BYTE_ARRAY"]
+    # Under a limit, text stays in its dictionary, where one long value can stand for many rows.
+    is_limited = math.isfinite(hints.max_bytes)
+    text = [field.path for field in fields if is_limited and field.physical_type == "BYTE_ARRAY"]
     # Buffered reads hold a page of each column, rather than a whole row group.
     return parquet.ParquetFile(
         file, metadata=metadata, read_dictionary=text, buffer_size=_READ_BUFFER, pre_buffer=False

@@ -13,7 +13,8 @@ from eigenstream.gaps import with_gaps_marked
 from eigenstream.kernel import Accumulator
 from eigenstream.moments import Moments, merge
 from eigenstream.options import ReadOptions
-from eigenstream.selection import Rows, Selection, select_to_accumulate
+from eigenstream.rows import Rows
+from eigenstream.selection import Selection, select_to_accumulate
 from eigenstream.sources.blocks import Block
 from eigenstream.tables import Table
 

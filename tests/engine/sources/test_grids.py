@@ -154,3 +154,9 @@ def test_a_csr_group_in_blocks(tmp_path):
     (tmp_path / "data/c/0").unlink()
     with pytest.raises(es.EigenstreamError, match="absent_chunks"):
         es.accumulate(tmp_path)
+
+
+def test_a_grid_without_coordinates_must_keep_its_shape():
+    values = correlated(10, 6).reshape(10, 2, 3)
+    with pytest.raises(es.EigenstreamError, match=r"expected \(2, 3\)"):
+        es.accumulate([values, values.transpose(0, 2, 1)], feature_dims=[1, 2])
