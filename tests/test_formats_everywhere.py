@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 import tracemalloc
 
 import numpy as np
@@ -86,6 +87,27 @@ def test_damaged_bytes_give_rows_or_a_clean_error(name, changes, length):
     assert all(len(column) == len(table.values) for column in cells)
 
 
+def test_an_arrow_file_whose_footer_points_at_nothing():
+    data = WRITERS["feather"](FRAME)
+    first = 16 + int.from_bytes(data[12:16], "little")  # past the schema
+    with pytest.raises(es.EigenstreamError, match="damaged"):
+        read(data[:first] + bytes(8) + data[first + 8 :])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"data_page_version": "2.0", "write_page_checksum": True},
+        {"data_page_size": 50, "write_batch_size": 4},
+    ],
+)
+def test_parquet_pages_of_every_kind_are_walked(options):
+    polars_file = io.BytesIO()
+    pl.DataFrame(FRAME.to_dict("list")).write_parquet(polars_file)
+    for data in (parquet_bytes(pa.table(FRAME.to_dict("list")), **options), polars_file.getvalue()):
+        close(read(data).values[:, :3], ROWS, 0)
+
+
 VECTORS = ROWS.astype(np.float32)
 
 
@@ -150,7 +172,14 @@ def one_long_text():
     return pa.DictionaryArray.from_arrays(np.zeros(10_000, np.int8), ["x" * 10**6])
 
 
+def with_a_modest_footer(data):
+    """Sizes near 1e8 are four-byte varints. In the footer, make each of them small."""
+    start = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    return data[:start] + re.sub(rb"[\x80-\xff]{2}\xaf\x5f", b"\x80\x80\x80\x00", data[start:])
+
+
 BOMBS = {
+    "parquet footer": lambda: with_a_modest_footer(BOMBS["parquet page"]()),
     "gzip": lambda: gzip.compress(b"0\n" * 10**7, 1) * 50,
     "npy": lambda: npy_tables.header((10**11, 1), np.dtype("f8")),
     "arrow": lambda: arrow_bytes(pa.table({"a": ["0" * 10**8]}), compression="zstd"),

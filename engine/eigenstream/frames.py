@@ -203,7 +203,7 @@ def _number(cell: Any, index: int, non_numeric: set[int]) -> Any:
     kind = type(cell)
     if kind in _PLAIN_NUMBERS or (kind is not bool and isinstance(cell, Real | Decimal)):
         return cell
-    if not is_gap(cell):
+    if cell is not None and not is_gap(cell):
         non_numeric.add(index)
     return math.nan
 

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import IO, Any
 
 from eigenstream.formats.arrow_tables import reading, to_table
 from eigenstream.formats.hints import Hints
+from eigenstream.formats.parquet_pages import page_sizes
 from eigenstream.tables import Table, check_width
 
 _READ_BUFFER = 2**16
@@ -19,11 +21,13 @@ def read(data: bytes, hints: Hints) -> Table:
         parquet = _open(pa.BufferReader(data), hints)
         groups = range(parquet.num_row_groups)
         hints.check_decoded_size(sum(_decoded_size(parquet, group) for group in groups))
+        for claimed in accumulate(page_sizes(data, parquet.metadata)):
+            hints.check_decoded_size(claimed)
         batches, size = [], 0
         for batch in _batches(parquet, groups, _BODY_BATCH_BYTES):
             batches.append(batch)
             size += batch.nbytes
-            hints.check_decoded_size(size // 2)  # the footer may have lied
+            hints.check_decoded_size(size // 2)  # encodings expand too
         return to_table(pa.Table.from_batches(batches, parquet.schema_arrow), hints)
 
 

@@ -87,7 +87,7 @@ class Walk:
     def _rows(self, table: Table, position: int) -> Rows:
         options = self._recipe.options
         table = with_gaps_marked(table, options.missing_values)
-        layout = (table.names, table.values.shape[1], table.non_numeric)
+        layout = (table.names, table.values.shape[1], table.non_numeric, table.grid)
         if self._selection is None or layout != self._layout:  # blocks alike are matched once
             self._selection = select_to_accumulate(table, options, self._recipe.schema)
             self._layout = layout
