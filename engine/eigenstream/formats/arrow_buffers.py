@@ -17,6 +17,20 @@ def copy_numbers(column: Any, dtype: np.dtype, out: np.ndarray) -> None:
         start += len(chunk)
 
 
+def float_matrix(table: Any) -> np.ndarray | None:
+    """A table of one batch and one float type, in a single call. Nulls become NaN."""
+    import pyarrow as pa
+
+    batches = table.to_batches()
+    if (
+        len(batches) != 1
+        or not len(table)
+        or set(table.schema.types) not in ({pa.float64()}, {pa.float32()})
+    ):
+        return None
+    return np.asarray(batches[0].to_tensor(null_to_nan=True, row_major=False))
+
+
 def as_mask(column: Any) -> np.ndarray:
     """A chunked array of booleans that has no nulls."""
     parts = [_bits(chunk.buffers()[1], chunk) for chunk in column.chunks if len(chunk)]

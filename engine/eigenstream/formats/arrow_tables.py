@@ -4,12 +4,13 @@ import io
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
 
 from eigenstream.errors import EigenstreamError, Unreadable
-from eigenstream.formats.arrow_buffers import copy_numbers
+from eigenstream.formats.arrow_buffers import copy_numbers, float_matrix
 from eigenstream.formats.arrow_sizes import declared_size, spelled_out_size
 from eigenstream.formats.hints import Hints
 from eigenstream.tables import Cells, Sheet, Table, check_width, ragged
@@ -61,9 +62,12 @@ def to_table(table: Any, hints: Hints) -> Table:
     check_width(table.num_columns, hints.max_columns)
     hints.check_decoded_size(4 * table.num_rows * max(1, table.num_columns))
     table.validate(full=True)
-    columns = list(table.columns)
     # pandas stores an unnamed index under this name.
     names = tuple("index" if name == "__index_level_0__" else name for name in table.column_names)
+    is_named = names != tuple(map(str, range(len(names))))  # as pandas stores unnamed columns
+    if (matrix := float_matrix(table)) is not None:
+        return Table(matrix, names if is_named else None)
+    columns = list(table.columns)
 
     def read_cells(fields: Sequence[int]) -> list[Cells]:
         with reading("Arrow"):
@@ -84,10 +88,10 @@ def to_table(table: Any, hints: Hints) -> Table:
             values[index] = np.nan
             if column.null_count < len(column):
                 non_numeric.add(index)
-    is_named = names != tuple(map(str, range(len(names))))  # as pandas stores unnamed columns
     return Table(values.T, names if is_named else None, frozenset(non_numeric), read_cells)
 
 
+@lru_cache(maxsize=64)
 def _is_number(kind: Any) -> bool:
     from pyarrow import types
 
@@ -96,6 +100,7 @@ def _is_number(kind: Any) -> bool:
     return any(check(kind) for check in checks)
 
 
+@lru_cache(maxsize=64)
 def _is_vector(kind: Any) -> bool:
     from pyarrow import types
 

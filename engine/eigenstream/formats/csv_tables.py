@@ -10,7 +10,7 @@ import numpy as np
 
 from eigenstream.columns import numbered
 from eigenstream.errors import Invalid, Unreadable, quote
-from eigenstream.formats.arrow_buffers import as_mask, copy_numbers
+from eigenstream.formats.arrow_buffers import as_mask, copy_numbers, float_matrix
 from eigenstream.formats.csv_layout import NUMBER, Layout, find_layout, lines, starts_comment
 from eigenstream.formats.hints import Hints
 from eigenstream.formats.json_tables import number_lists
@@ -59,8 +59,7 @@ def read_rows(body: str, layout: Layout, *, whole: bool = True, last: bool = Tru
     if (fields := fields or as_text()) is None:
         raise _explain(body, layout)
 
-    values = np.empty((layout.width, len(fields[0])))
-    has_words = [_convert(field, layout, out) for field, out in zip(fields, values, strict=True)]
+    values, has_words = _numbers(fields, layout)
     last_words = [fields[i][-1].as_py() for i, words in enumerate(has_words) if words]
     _refuse_totals(values, last_words if last else [], whole)
     kept = range(layout.width - _trailing_blanks(layout, values, as_text))
@@ -107,6 +106,18 @@ def _parser(body: str, layout: Layout) -> Callable[[frozenset[int]], list[Any] |
         return list(table.columns)
 
     return parse
+
+
+def _numbers(fields: list[Any], layout: Layout) -> tuple[np.ndarray, list[bool]]:
+    """fields × rows, and which fields have words."""
+    import pyarrow as pa
+
+    if (
+        matrix := float_matrix(pa.Table.from_arrays(fields, numbered("f", len(fields))))
+    ) is not None:
+        return matrix.T, [False] * len(fields)
+    values = np.empty((len(fields), len(fields[0])))
+    return values, [_convert(field, layout, out) for field, out in zip(fields, values, strict=True)]
 
 
 def _convert(field: Any, layout: Layout, out: np.ndarray) -> bool:

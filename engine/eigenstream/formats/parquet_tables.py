@@ -10,7 +10,7 @@ from eigenstream.formats.hints import Hints
 from eigenstream.formats.parquet_pages import page_sizes
 from eigenstream.tables import Table, check_width
 
-_READ_BUFFER = 2**16
+_READ_BUFFERS = 2**25
 _BODY_BATCH_BYTES = 2**23
 
 
@@ -62,8 +62,9 @@ def _open(file: Any, hints: Hints) -> Any:
     is_limited = math.isfinite(hints.max_bytes)
     text = [field.path for field in fields if is_limited and field.physical_type == "BYTE_ARRAY"]
     # Buffered reads hold a page of each column, rather than a whole row group.
+    buffer = min(2**20, _READ_BUFFERS // max(1, metadata.num_columns))
     return parquet.ParquetFile(
-        file, metadata=metadata, read_dictionary=text, buffer_size=_READ_BUFFER, pre_buffer=False
+        file, metadata=metadata, read_dictionary=text, buffer_size=buffer, pre_buffer=False
     )
 
 

@@ -20,9 +20,16 @@ from eigenstream.formats import (
     parquet_tables,
     sniff,
 )
+from eigenstream.formats.csv_layout import Layout
 from eigenstream.locations import Entry
 from eigenstream.sources.blocks import BLOCK_BYTES, Block, Source
-from eigenstream.sources.text_files import TEXT_BLOCK, can_split, csv_tables_in, json_tables_in
+from eigenstream.sources.text_files import (
+    TEXT_BLOCK,
+    can_split,
+    csv_layout_of,
+    csv_tables_in,
+    json_tables_in,
+)
 from eigenstream.tables import Table
 
 HEAD_BYTES = 2**16
@@ -36,6 +43,7 @@ class TableFile:
         #: The bytes at which reading can start. For Parquet they stand for its row groups.
         self.cuts: Sequence[int] = [0]
         self._group_cuts: list[int] = []
+        self._layout: Layout | None = None
         with self._open() as file:
             head = file.read(HEAD_BYTES)
             self._format = sniff(head)
@@ -49,6 +57,8 @@ class TableFile:
                 and (self._format is CSV or json_tables.is_lines(head))
             ):
                 self.cuts = range(0, max(1, entry.size - TEXT_BLOCK), 2 * TEXT_BLOCK)
+                if self._format is CSV and len(self.cuts) > 1:
+                    self._layout = csv_layout_of(file, hints)
 
     def blocks(self, start: int, stop: int, before: int, band_bytes: int) -> Iterator[Block]:
         """`before` is the size of the files before this one."""
@@ -74,14 +84,16 @@ class TableFile:
                 raise Unreadable("unreadable_source", f"the text is damaged: {error}") from None
 
     def _tables(self, file: IO[bytes], start: int, stop: int, size: int) -> Iterator[Table]:
+        end = stop if stop < self.entry.size else None
         if self._format is PARQUET:
             groups = range(*(bisect_left(self._group_cuts, edge) for edge in (start, stop)))
             yield from parquet_tables.stream(file, self._hints, groups, size)
         elif self._format is ARROW:
             yield from arrow_tables.stream(file, self._hints, size)
-        elif self._format in (CSV, JSON):
-            read = csv_tables_in if self._format is CSV else json_tables_in
-            yield from read(file, self._hints, start, stop if stop < self.entry.size else None)
+        elif self._format is CSV:
+            yield from csv_tables_in(file, self._hints, start, end, self._layout)
+        elif self._format is JSON:
+            yield from json_tables_in(file, self._hints, start, end)
         else:
             yield self._format.read(file.read(), self._hints)
 

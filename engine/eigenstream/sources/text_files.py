@@ -8,7 +8,7 @@ import numpy as np
 
 from eigenstream.errors import Unreadable
 from eigenstream.formats import Hints, csv_tables, json_tables
-from eigenstream.formats.csv_layout import find_layout
+from eigenstream.formats.csv_layout import Layout, find_layout
 from eigenstream.formats.text import decode
 from eigenstream.tables import Table
 
@@ -23,17 +23,22 @@ def can_split(head: bytes) -> bool:
     return b"\n" in head and not head.startswith(_UTF16_MARKS)
 
 
-def csv_tables_in(file: IO[bytes], hints: Hints, start: int, stop: int | None) -> Iterator[Table]:
-    """The lines that begin from byte `start` up to byte `stop`.
+def csv_layout_of(file: IO[bytes], hints: Hints) -> Layout:
+    return find_layout(decode(next(_line_blocks(file, 0, None), b"")), hints)
+
+
+def csv_tables_in(
+    file: IO[bytes], hints: Hints, start: int, stop: int | None, layout: Layout | None = None
+) -> Iterator[Table]:
+    """The lines that begin from byte `start` up to byte `stop`. Past 0, give the `layout`.
 
     A cut inside a quoted cell is an error in the stretch before it, whose last quote stays open.
     """
-    blocks = _line_blocks(file, 0, None if start else stop)
-    text = decode(next(blocks, b""))
-    layout = find_layout(text, hints)
-    held = text[layout.start :]
-    if start:
-        blocks, held = _line_blocks(file, start, stop), ""
+    blocks = _line_blocks(file, start, stop)
+    held = decode(next(blocks, b""))
+    layout = layout or find_layout(held, hints)
+    if not start:
+        held = held[layout.start :]
     is_whole = not start and stop is None
     for block in blocks:
         if not csv_tables.ends_inside_quotes(held, layout):
