@@ -17,7 +17,7 @@ STREAM = "/v1/streams/bench"
 SHAPES = [(1000, 128, 16)]
 NEIGHBOURS = [(700, 100, 10), (1500, 160, 24)]
 SECONDS = 3
-ROUNDS = 3
+ROUNDS = 2
 
 
 def run(folder, neighbours):

@@ -11,7 +11,7 @@ from eigenstream.options import ApplyOptions, Names, ReadOptions
 from eigenstream.tables import Table
 
 #: Reading this much plain JSON takes a few milliseconds, and holds the GIL on any thread.
-_INLINE_JSON_BYTES = 2**22
+_INLINE_JSON_BYTES = 2**23
 
 
 @dataclass(frozen=True)

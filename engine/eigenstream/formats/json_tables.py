@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, cast
 
@@ -20,6 +21,8 @@ from eigenstream.tables import Sheet, Table, check_width
 
 _SLICE_NUMBERS = 2**16
 _MAX_NESTING = 64
+_REUSED_PARSER_BYTES = 2**23
+_per_thread = threading.local()
 # Python writes NaN and Infinity, which JSON lacks. Strings are matched so as to pass over them,
 # and "]" so that the callback lets other threads run once a row.
 _NON_FINITE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN|-?Infinity|\]')
@@ -90,7 +93,7 @@ def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
     names = None
     rows: Any
     try:
-        rows = document = cast(Any, simdjson.Parser().parse(data))
+        rows = document = cast(Any, _parser_for(data).parse(data))
         if isinstance(document, simdjson.Object):
             if len(rows) == 2 and "rows" in rows:
                 check_width(len(rows["columns"]), hints.max_columns)
@@ -108,6 +111,7 @@ def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
         if nested and any(len(row) != width for row in rows):  # type: ignore[arg-type]
             return None
     except EigenstreamError:
+        vars(_per_thread).clear()  # the traceback keeps that parser in use
         raise
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError, msgspec.DecodeError):
         return None
@@ -115,6 +119,15 @@ def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
     if _count_brackets(data) != lists or (names is not None and len(names) != width):
         return None
     return Table(values, names)
+
+
+def _parser_for(data: bytes) -> simdjson.Parser:
+    """A parser's buffers are many times its text, and fresh ones cost page faults."""
+    if len(data) > _REUSED_PARSER_BYTES:
+        return simdjson.Parser()
+    if not hasattr(_per_thread, "parser"):
+        _per_thread.parser = simdjson.Parser()
+    return cast(simdjson.Parser, _per_thread.parser)
 
 
 def _count_brackets(data: bytes) -> int:
