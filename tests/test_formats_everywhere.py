@@ -219,3 +219,14 @@ def test_a_small_body_that_stands_for_a_huge_one_is_refused_unallocated(stream, 
 
 
 POOLS = []  # a pool must outlive every buffer taken from it
+
+
+def test_a_parquet_footer_that_contradicts_itself_does_not_abort_the_process(tmp_path):
+    data = parquet_bytes(pa.table({"v": [[1.0, 2.0], [3.0, 4.0]]}), store_schema=False)
+    # A required element has one definition level fewer than the footer's statistics count.
+    damaged = data.replace(b"\x25\x02\x18\x07element", b"\x25\x00\x18\x07element")
+    assert damaged != data
+    (tmp_path / "rows").write_bytes(damaged)
+    for attempt in (lambda: read(damaged), lambda: es.accumulate(tmp_path / "rows")):
+        with pytest.raises(es.EigenstreamError, match="damaged"):
+            attempt()

@@ -1,55 +1,72 @@
-"""What Parquet's pages claim to decode to. Arrow allocates that, whatever the footer says."""
+"""What a Parquet file claims to decode to. Arrow allocates what its pages claim.
 
+The footer is read here too: on a damaged one, pyarrow's `RowGroupMetaData.column` aborts the
+process. The numbers are field ids in parquet.thrift.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+_ROW_GROUPS, _COLUMNS, _COLUMN_METADATA = 4, 1, 3
+_VALUES, _CHUNK_SIZE, _DATA_OFFSET, _DICTIONARY_OFFSET = 5, 7, 9, 11
 _UNCOMPRESSED_SIZE, _COMPRESSED_SIZE = 2, 3
-_TRUE, _FALSE, _I16, _I32, _I64, _BINARY, _STRUCT = 1, 2, 4, 5, 6, 8, 12
-_DEEPEST = 4
+
+_TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _STRUCT = *range(1, 10), 12
+_DEEPEST = 12
 
 
-def page_sizes(data: bytes, metadata: Any) -> Iterator[int]:
+def claimed_sizes(data: bytes) -> Iterator[int]:
+    """For each column of each row group, counting a value as at least a float32."""
+    footer = _Thrift(data, len(data) - 8 - int.from_bytes(data[-8:-4], "little")).value(_STRUCT)
     unwalked = len(data)
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        for chunk in map(group.column, range(group.num_columns)):
-            start = min(chunk.data_page_offset, chunk.dictionary_page_offset or len(data))
-            length = chunk.total_compressed_size
+    for group in footer[_ROW_GROUPS]:
+        for column in group[_COLUMNS]:
+            chunk = column[_COLUMN_METADATA]
+            start = min(chunk[_DATA_OFFSET], chunk[_DICTIONARY_OFFSET] or len(data))
+            length = chunk[_CHUNK_SIZE]
             if min(start, length, unwalked := unwalked - length) < 0:
                 raise ValueError("its columns overlap")
-            reader = _Thrift(data, start)
-            while chunk.num_values and reader.at < start + length:
-                header = reader.struct()
+            reader, size = _Thrift(data, start), 0
+            while chunk[_VALUES] and reader.at < start + length:
+                header = reader.value(_STRUCT)
                 if min(header[_UNCOMPRESSED_SIZE], header[_COMPRESSED_SIZE]) < 0:
                     raise ValueError("a page has a negative size")
                 reader.at += header[_COMPRESSED_SIZE]
-                yield header[_UNCOMPRESSED_SIZE]
+                size += header[_UNCOMPRESSED_SIZE]
+            yield max(size, 4 * chunk[_VALUES])
 
 
 class _Thrift:
-    """As much of Thrift's compact protocol as a page header uses."""
+    """As much of Thrift's compact protocol as Parquet uses. Only integers are kept."""
 
     def __init__(self, data: bytes, at: int) -> None:
         self._data = data
         self.at = at
 
-    def struct(self, depth: int = 0) -> dict[int, int]:
-        """Its integer fields, by id."""
-        integers, field = {}, 0
+    def value(self, kind: int, depth: int = 0) -> Any:
+        if kind in (_I16, _I32, _I64):
+            return self._integer()
+        if kind in (_TRUE, _FALSE, _BYTE, _DOUBLE, _BINARY):
+            length = self._varint() - 1 if kind == _BINARY else 7 if kind == _DOUBLE else 0
+            self.at += length
+            self._byte()  # fails past the end
+            return None
+        if kind == _LIST and depth < _DEEPEST:
+            count, item = divmod(self._byte(), 16)
+            return [
+                self.value(item, depth + 1) for _ in range(count if count < 15 else self._varint())
+            ]
+        if kind != _STRUCT or depth >= _DEEPEST:
+            raise ValueError("its metadata is damaged")
+        fields: defaultdict[int, Any] = defaultdict(lambda: None)
+        field = 0
         while byte := self._byte():
             step, kind = divmod(byte, 16)
             field = field + step if step else self._integer()
-            if kind in (_I16, _I32, _I64):
-                value = self._integer()
-                if kind == _I32:
-                    integers[field] = value
-            elif kind == _BINARY:
-                length = self._varint()
-                self.at += length
-            elif kind == _STRUCT and depth < _DEEPEST:
-                self.struct(depth + 1)
-            elif kind not in (_TRUE, _FALSE):
-                raise ValueError("a page header is damaged")
-        return integers
+            if kind not in (_TRUE, _FALSE):  # a field's boolean is in its type
+                fields[field] = self.value(kind, depth + 1)
+        return fields
 
     def _byte(self) -> int:
         self.at += 1
@@ -61,7 +78,7 @@ class _Thrift:
             value |= ((byte := self._byte()) & 0x7F) << shift
             if byte < 0x80:
                 return value
-        raise ValueError("a page header is damaged")
+        raise ValueError("its metadata is damaged")
 
     def _integer(self) -> int:
         zigzag = self._varint()

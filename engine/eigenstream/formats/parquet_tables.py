@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from eigenstream.formats.arrow_tables import reading, to_table
 from eigenstream.formats.hints import Hints
-from eigenstream.formats.parquet_pages import page_sizes
+from eigenstream.formats.parquet_pages import claimed_sizes
 from eigenstream.tables import Table, check_width
 
 _READ_BUFFERS = 2**25
@@ -20,8 +20,7 @@ def read(data: bytes, hints: Hints) -> Table:
     with reading("Parquet"):
         parquet = _open(pa.BufferReader(data), hints)
         groups = range(parquet.num_row_groups)
-        hints.check_decoded_size(sum(_decoded_size(parquet, group) for group in groups))
-        for claimed in accumulate(page_sizes(data, parquet.metadata)):
+        for claimed in accumulate(claimed_sizes(data)):
             hints.check_decoded_size(claimed)
         batches, size = [], 0
         for batch in _batches(parquet, groups, _BODY_BATCH_BYTES):
@@ -76,9 +75,6 @@ def _batches(parquet: Any, groups: Sequence[int], block_bytes: int) -> Iterator[
 
 
 def _decoded_size(parquet: Any, group: int) -> int:
-    """Counting each value as at least a float32."""
+    """An estimate, counting each value as at least a float32."""
     metadata = parquet.metadata.row_group(group)
-    columns = map(metadata.column, range(metadata.num_columns))
-    return sum(
-        max(c.total_uncompressed_size, 4 * c.num_values, 4 * metadata.num_rows) for c in columns
-    )
+    return int(max(metadata.total_byte_size, 4 * metadata.num_rows * metadata.num_columns))
