@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 EIGENSTREAM_PORT ?= 8000
 export EIGENSTREAM_PORT
 
-.PHONY: run test lint bench
+.PHONY: run test test-long lint bench
 
 run: $(VENV)/.installed sample.csv
 	@printf '\nTry these in another terminal, in this folder:\n\n'
@@ -13,7 +13,10 @@ run: $(VENV)/.installed sample.csv
 	@$(BIN)/eigenstream serve $(ARGS)
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+test-long: $(VENV)/.installed-test
+	$(BIN)/pytest -q -s --long tests/faults tests/service/test_stateful.py $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

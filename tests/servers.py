@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,6 +15,8 @@ import httpx
 import numpy as np
 import psutil
 
+from eigenstream import Moments
+from eigenstream.zipped import from_zip
 from tests.answers import npy
 
 EIGENSTREAM = Path(sys.executable).with_name("eigenstream")
@@ -45,8 +48,10 @@ def answers(client):
 
 
 class Server:
-    def __init__(self, folder, *flags, **variables):
-        self.folder = folder
+    def __init__(self, folder, *flags, database_url=None, log=None, **variables):
+        self.folder, self.database_url, self._log = folder, database_url, log
+        if database_url:
+            variables["EIGENSTREAM_DATABASE_URL"] = database_url
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [EIGENSTREAM, "serve", "--data-dir", folder, "--port", self.port, *flags]
@@ -57,16 +62,25 @@ class Server:
 
     def start(self):
         command = list(map(str, self.command))
-        self.process = subprocess.Popen(command, env=self.environment, start_new_session=True)
+        self.process = subprocess.Popen(
+            command, env=self.environment, stderr=self._log, start_new_session=True
+        )
         eventually(lambda: self.process.poll() is not None or answers(self.client))
         assert self.process.poll() is None, "the server did not start"
 
     def kill(self):
         """kill -9 of every process."""
+        counters = set()
+        with contextlib.suppress(psutil.Error):
+            for process in (psutil.Process(self.process.pid), *self.children("spawn_main")):
+                paths = (Path(file.path).parent for file in process.open_files())
+                counters.update(p for p in paths if p.name.startswith("eigenstream-metrics-"))
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         self.wait_for_port()
+        for path in counters:  # killed, it cannot clear them away itself
+            shutil.rmtree(path, ignore_errors=True)
 
     def wait_for_port(self):
         def is_free():
@@ -109,6 +123,21 @@ class Stream:
 
     def get(self, action="", **query):
         return self.client.get(f"{self.path}/{action}".rstrip("/"), params=query)
+
+    def put(self, action="", **body):
+        return self.client.put(f"{self.path}/{action}".rstrip("/"), json=body)
+
+    def delete(self, action=""):
+        return self.client.delete(f"{self.path}/{action}".rstrip("/"))
+
+    def parts(self):
+        """Each part's rows."""
+        return {part["name"]: part["rows"] for part in ok(self.get("parts"))["items"]}
+
+    def moments(self, **window):
+        response = self.get("moments", **window)
+        assert response.status_code == 200, response.text
+        return Moments.from_record(from_zip(response.content))
 
     def add(self, body, **query):
         return ok(self.post("chunks", body, **query))

@@ -93,13 +93,8 @@ class Http:
 
 
 @pytest.fixture(params=["library", "http"])
-def pca(request, tmp_path):
-    if request.param == "library":
-        return Library(tmp_path)
-    stream = request.getfixturevalue("stream")
-    folder = request.getfixturevalue("server").sources / stream.name
-    folder.mkdir()
-    return Http(stream, folder)
+def pca(request, stream, folder):
+    return Library(folder) if request.param == "library" else Http(stream, folder)
 
 
 def covariance_of(model):

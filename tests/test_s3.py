@@ -13,7 +13,8 @@ from click.testing import CliRunner
 import eigenstream as es
 from eigenstream_service.cli import main
 from tests.answers import assert_eigenvalues, assert_exact, correlated, two_pass
-from tests.servers import Server, eventually, free_port, refused
+from tests.clusters import Cluster
+from tests.servers import EIGENSTREAM, Server, eventually, free_port, refused
 from tests.writers import WRITERS, labelled
 
 ROWS = correlated(300_000, 4)
@@ -92,6 +93,21 @@ def test_zarr_and_tables_on_s3(bucket, tmp_path):
         ):
             refused(stream.post("imports", {"source": source}), 403, "source_not_allowed")
         assert stream.imported("s3://lab/open/absent")["error"]["code"] == "source_not_found"
+
+    with Cluster(tmp_path) as cluster:
+        for source in ("a.zarr", "a.zip", "parts"):
+            command = [
+                EIGENSTREAM,
+                "fit",
+                f"s3://lab/open/{source}",
+                "--json",
+                "--scheduler",
+                cluster.address,
+            ]
+            assert_eigenvalues(
+                json.loads(subprocess.check_output(command))["explained_variance"], truth
+            )
+        assert cluster.tasks_run() > 10
 
     bucket.rm("lab/open/a.zarr/c/1/0")
     with pytest.raises(es.EigenstreamError, match="absent_chunks"):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -78,21 +79,26 @@ def check_target(path: Path, kind: str) -> None:
 def read_record(path: str | os.PathLike[str]) -> Record:
     group = open_node(Path(path))
     with group.store:
-        header = group.attrs.get("eigenstream")
-        if not isinstance(header, dict) or "kind" not in header:
-            raise Unreadable("not_eigenstream", f"{quote(path)} holds no Model or Moments")
-        try:
-            record = Record.from_header(header, {})
-            for name in header["arrays"]:
-                refuse_pickle(group[name])
-                record.arrays[name] = group[name][...]
-            # Zarr reads a lost chunk as zeros.
-            if record.checksum() != header["sha256"]:
-                raise ValueError("its checksum does not match")
-        except EigenstreamError:
-            raise
-        except Exception as error:  # each codec has errors of its own
-            raise Unreadable("damaged_file", f"{quote(path)} is damaged: {error}") from error
+        return record_in(group, quote(path), refuse_pickle)
+
+
+def record_in(group: Any, name: str, check_array: Callable[[Any], None]) -> Record:
+    """`name` is the file's in errors. `check_array` sees each array before it is read."""
+    header = group.attrs.get("eigenstream")
+    if not isinstance(header, dict) or "kind" not in header:
+        raise Unreadable("not_eigenstream", f"{name} holds no Model or Moments")
+    try:
+        record = Record.from_header(header, {})
+        for key in header["arrays"]:
+            check_array(group[key])
+            record.arrays[key] = group[key][...]
+        # Zarr reads a lost chunk as zeros.
+        if record.checksum() != header["sha256"]:
+            raise ValueError("its checksum does not match")
+    except EigenstreamError:
+        raise
+    except Exception as error:  # each codec has errors of its own
+        raise Unreadable("damaged_file", f"{name} is damaged: {error}") from error
     return record
 
 

@@ -1,7 +1,8 @@
 """Moments → Model."""
 
+import time
+from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from eigenstream.model import Model
 from eigenstream.moments import Moments, standardize_in_place
 from eigenstream.notes import notes_on
 from eigenstream.options import FitOptions, parse_options
+from eigenstream.times import format_time
 
 _SIGN_TIE = 1e-9
 _SAME_AXIS_COSINE = 0.5
@@ -79,8 +81,9 @@ def model_of(moments: Moments, options: FitOptions) -> Model:
         schema=schema,
         columns=moments.columns,
         options=options,
-        created=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        created=format_time(time.time()),
         rows=moments.rows,
+        effective_rows=moments.effective_rows,
         rank=rank,
         total_variance=total,
         notes=tuple(notes_on(moments, variances, eigenvalues[:rank], kept)),
@@ -93,20 +96,27 @@ def model_of(moments: Moments, options: FitOptions) -> Model:
     )
 
 
-def follow_signs(model: Model, previous: Model) -> Model:
-    """Point each axis the way its predecessor points, so that a refit does not flip scores."""
-    if (model.columns, model.options.standardize, model.options.center) != (
-        previous.columns,
-        previous.options.standardize,
-        previous.options.center,
-    ) or not np.array_equal(model.column_weights, previous.column_weights):
-        return model
-    shared = min(model.n_components, previous.n_components)
-    cosines = np.einsum("ij,ij->i", model.components[:shared], previous.components[:shared])
+def follow_signs(model: Model, predecessors: Iterable[Model]) -> Model:
+    """Point each axis like the first predecessor that has it, so a refit does not flip scores."""
     components = model.components.copy()
-    flipped = np.flatnonzero(cosines <= -_SAME_AXIS_COSINE)
-    components[flipped] = 0.0 - components[flipped]
+    undecided = np.ones(len(components), bool)
+    for previous in predecessors:
+        if not _is_scaled_alike(model, previous):
+            continue
+        shared = min(len(components), previous.n_components)
+        cosines = np.zeros(len(components))
+        cosines[:shared] = np.einsum("ij,ij->i", components[:shared], previous.components[:shared])
+        flipped = undecided & (cosines <= -_SAME_AXIS_COSINE)
+        components[flipped] = 0.0 - components[flipped]
+        undecided &= np.abs(cosines) < _SAME_AXIS_COSINE
+        if not undecided.any():
+            break
     return replace(model, components=components)
+
+
+def _is_scaled_alike(model: Model, other: Model) -> bool:
+    ours, theirs = ((m.columns, m.options.standardize, m.options.center) for m in (model, other))
+    return ours == theirs and np.array_equal(model.column_weights, other.column_weights)
 
 
 def _how_many(shares: np.ndarray, options: FitOptions) -> int:

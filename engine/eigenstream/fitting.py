@@ -13,6 +13,7 @@ from eigenstream.passes.batches import Progress, accumulate_batches
 from eigenstream.passes.plan import parse_memory
 from eigenstream.rows import checked_counts, checked_weights
 from eigenstream.sources import Opener
+from eigenstream.splitting import UNSPLIT
 
 
 def accumulate(
@@ -38,7 +39,7 @@ def accumulate(
         if not isinstance(options.get(name), str | None)
     }
     opener = Opener(parse_options(SourceOptions, options))
-    return accumulate_batches(opener, source, progress, parse_memory(memory), vectors)
+    return accumulate_batches(opener, source, progress, parse_memory(memory), vectors)[UNSPLIT]
 
 
 def fit(source: Any, **options: Any) -> Model:

@@ -13,7 +13,16 @@ from eigenstream.columns import Schema, interned, numbered, positions
 from eigenstream.containers import apply_to
 from eigenstream.errors import Invalid
 from eigenstream.gaps import with_gaps_marked
-from eigenstream.options import ApplyOptions, FitOptions, Names, ProjectOptions, parse_options
+from eigenstream.moments import Moments
+from eigenstream.monitor import Diagnosis, Drift, Monitor
+from eigenstream.options import (
+    ApplyOptions,
+    DiagnoseOptions,
+    FitOptions,
+    Names,
+    ProjectOptions,
+    parse_options,
+)
 from eigenstream.projector import Projector, cast, normalize
 from eigenstream.rotation import varimax
 from eigenstream.selection import select_to_apply, with_absent_columns
@@ -42,6 +51,8 @@ class Model:
     options: FitOptions
     created: str
     rows: int
+    #: How many plain rows would tell as much. Weights and half-lives make it fewer than `rows`.
+    effective_rows: float
     rank: int
     total_variance: float
     notes: tuple[str, ...]
@@ -122,17 +133,56 @@ class Model:
         parsed = parse_options(ApplyOptions, options | {"labels": ()})
         return apply_to(rows, self.denoise_table, parsed, self.schema.grid, "column")
 
+    def diagnose(self, rows: Any, **options: Any) -> Diagnosis:
+        """Each row's T² and SPE, their limits, and whether it is over either.
+
+        Results are shaped as `project` shapes them. Options: `alpha`, `contributions`,
+        `n_components`, `missing`, `missing_values`, `dtype`, `variable`.
+
+        >>> import eigenstream as es
+        >>> model = es.fit([[1, 1], [1, 2], [4, 4], [5, 4]], n_components=1)
+        >>> model.diagnose([[3, 3], [1, 5]]).outlier
+        array([False,  True])
+        """
+        parsed = parse_options(DiagnoseOptions, options | {"labels": ()})
+        statistics = apply_to(rows, self.diagnose_table, parsed, self.schema.grid, "column")
+        return self.monitor(parsed.n_components).diagnosis(statistics, parsed.alpha)
+
+    def drift(self, moments: Moments, n_components: int | None = None) -> Drift:
+        """The mean T² and SPE of the rows behind `moments`, and what the model expects."""
+        parsed = parse_options(ApplyOptions, {"n_components": n_components})
+        return self.monitor(parsed.n_components).drift(moments)
+
+    def monitor(self, n_components: int | None) -> Monitor:
+        kept = self._kept(n_components)
+        if (monitor := self._monitors.get(kept)) is None:
+            self._monitors.clear()  # each holds two copies of the axes
+            monitor = Monitor(self._projector, kept, self.rank, self.effective_rows)
+            self._monitors[kept] = monitor
+        return monitor
+
+    def has_limits(self, n_components: int | None, alpha: float) -> bool:
+        """Whether `diagnose` has worked them out already."""
+        monitor = self._monitors.get(n_components or self.n_components)
+        return monitor is not None and monitor.knows_limits(alpha)
+
+    def diagnose_table(self, table: Table, options: DiagnoseOptions) -> Sheet:
+        values, labels = _select(table, self.schema, self.columns, options)
+        monitor, wanted = self.monitor(options.n_components), options.contributions
+        statistics = monitor.statistics(values, options.missing, options.alpha, wanted)
+        return Sheet(monitor.names(wanted), cast(statistics, options.dtype), labels)
+
     def project_table(self, table: Table, options: ProjectOptions) -> Sheet:
         """`project`, with labels."""
         values, labels = _select(table, self.schema, self.columns, options)
-        scores = self._projector.scores(values, self._kept(options), options.missing)
+        scores = self._projector.scores(values, self._kept(options.n_components), options.missing)
         if options.normalize:
             normalize(scores)
         return Sheet(numbered("PC", scores.shape[1], 1), cast(scores, options.dtype), labels)
 
     def denoise_table(self, table: Table, options: ApplyOptions) -> Sheet:
         values, labels = _select(table, self.schema, self.columns, options)
-        scores = self._projector.scores(values, self._kept(options), options.missing)
+        scores = self._projector.scores(values, self._kept(options.n_components), options.missing)
         return Sheet(self.columns, cast(self._projector.rows(scores), options.dtype), labels)
 
     def reconstruct_table(self, table: Table, options: ApplyOptions) -> Sheet:
@@ -144,7 +194,7 @@ class Model:
             names = names[: max(1, len(present.intersection(names)))]
         scores, labels = _select(table, Schema(names, (), names), names, options)
         if options.n_components is not None:
-            positions(numbered("PC", self._kept(options), 1), names)
+            positions(numbered("PC", self._kept(options.n_components), 1), names)
             scores = scores[:, : options.n_components]
         scores = scores.astype(np.float64, copy=False)
         # Scores are uncorrelated, so the best estimate of a missing one is its mean.
@@ -178,7 +228,8 @@ class Model:
         write_record(self.to_record(), self.columns, path)
 
     def to_record(self) -> Record:
-        attributes = self._description() | {"schema": self.schema.to_json()}
+        attributes = self._description()
+        attributes |= {"schema": self.schema.to_json(), "effective_rows": self.effective_rows}
         return Record("model", attributes, {name: getattr(self, name) for name in _ARRAYS})
 
     @classmethod
@@ -189,6 +240,7 @@ class Model:
             Schema.from_json(stored["schema"]),
             interned(stored["columns"]),
             parse_options(FitOptions, stored["options"]),
+            effective_rows=stored.get("effective_rows", stored["rows"]),  # 0.1 did not store it
             notes=tuple(stored["notes"]),
             **numbers,
         )
@@ -211,8 +263,12 @@ class Model:
         arrays = (getattr(self, name) for name in _ARRAYS)
         return Projector(self.columns, self.options.whiten, *arrays)
 
-    def _kept(self, options: ApplyOptions) -> int:
-        if (kept := options.n_components or self.n_components) > self.n_components:
+    @cached_property
+    def _monitors(self) -> dict[int, Monitor]:
+        return {}
+
+    def _kept(self, n_components: int | None) -> int:
+        if (kept := n_components or self.n_components) > self.n_components:
             message = f"n_components is {kept}, but the model keeps {self.n_components}"
             raise Invalid("too_many_components", message)
         return kept

@@ -13,6 +13,11 @@ from eigenstream.errors import Invalid, NotPossible, listing
 from eigenstream.gram import add_gram, mirror
 from eigenstream.options import Names
 
+#: Values up to 1e100, squared and weighted by this much, still fit in float64.
+MOST_WEIGHT = 1e90
+
+#: Below this, float64 starts to lose digits.
+_UNDERFLOW = 1e-290
 _SCALARS = ("rows", "dropped", "weight", "squared_weight", "pair_weight")
 _ARRAYS = ("mean", "mean_remainder", "cross_products")
 
@@ -59,12 +64,25 @@ class Moments:
         return self.schema.columns
 
     @property
+    def has_spread(self) -> bool:
+        """Whether there are enough rows for a variance."""
+        return self.rows > 1 and self.pair_weight >= _UNDERFLOW
+
+    @property
     def divisor(self) -> float:
         """W − W₂/W, which is rows − 1 for plain rows."""
         if self.rows < 2:
             message = f"a variance needs at least 2 rows, and there are {self.rows}; add rows"
             raise NotPossible("too_few_rows", message)
+        if not self.has_spread:
+            message = "the weights of all rows but one, or of all, have been scaled to nothing"
+            raise NotPossible("too_few_rows", message)
         return self.pair_weight / self.weight
+
+    @property
+    def effective_rows(self) -> float:
+        """W²/W₂: how many plain rows would tell as much."""
+        return self.weight**2 / self.squared_weight if self.squared_weight else 0.0
 
     def covariance(self) -> np.ndarray:
         """(d, d), as `numpy.cov` defines it."""
@@ -95,6 +113,32 @@ class Moments:
             cross_products=self.cross_products[np.ix_(chosen, chosen)],
         )
 
+    def scale(self, factor: float) -> "Moments":
+        """The same rows, with each weight multiplied by `factor`. Also `factor * moments`.
+
+        >>> import eigenstream as es
+        >>> old, new = es.accumulate([[0], [0]]), es.accumulate([[3]])
+        >>> (old.scale(0.25) + new).mean
+        array([2.])
+        """
+        weight = self.weight * (factor := float(factor))
+        if not (factor >= 0 and weight <= MOST_WEIGHT):
+            message = (
+                f"the factor is {factor:g}; it must be 0 or more, and keep the weight under 1e90"
+            )
+            raise Invalid("invalid_weight", message)
+        if factor == 1:
+            return self
+        if weight < _UNDERFLOW:  # as with any row of zero weight
+            return replace(Moments.empty(self.schema), dropped=self.dropped + self.rows)
+        return replace(
+            self,
+            weight=weight,
+            squared_weight=self.squared_weight * factor * factor,
+            pair_weight=self.pair_weight * factor * factor,
+            cross_products=self.cross_products * factor,
+        )
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Zarr group, zipped if `path` ends in .zip."""
         write_record(self.to_record(), self.columns, path)
@@ -115,6 +159,11 @@ class Moments:
 
     def __radd__(self, other: Literal[0]) -> "Moments":
         return self if other == 0 else NotImplemented  # lets sum() start
+
+    def __mul__(self, factor: float) -> "Moments":
+        return self.scale(factor) if isinstance(factor, int | float | np.number) else NotImplemented
+
+    __rmul__ = __mul__
 
     def __sizeof__(self) -> int:
         return sum(getattr(self, name).nbytes for name in _ARRAYS)

@@ -33,9 +33,10 @@ def notes_on(
             "variance, so its units dominate; consider standardize."
         )
     # North's rule of thumb: an eigenvalue's sampling error is about λ√(2/n).
-    effective_rows = moments.weight**2 / moments.squared_weight
     leading = eigenvalues[: kept + 1]
-    close = np.flatnonzero(-np.diff(leading) < leading[:-1] * np.sqrt(2 / effective_rows)) + 1
+    close = (
+        np.flatnonzero(-np.diff(leading) < leading[:-1] * np.sqrt(2 / moments.effective_rows)) + 1
+    )
     if len(close):
         pairs = ", ".join(f"{number} and {number + 1}" for number in close[:3])
         more = f" (and {len(close) - 3} more pairs)" if len(close) > 3 else ""

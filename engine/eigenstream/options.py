@@ -9,9 +9,11 @@ import msgspec
 from msgspec import Meta
 
 from eigenstream.errors import Invalid, listing, quote
+from eigenstream.times import DURATION
 
 Names = tuple[str, ...]
 Count = Annotated[int, Meta(ge=1, le=2**31)]
+Duration = Annotated[str, Meta(pattern=DURATION)]
 
 _Columns = Annotated[Names | None, Meta(description="The columns to use. The rest are labels.")]
 _Exclude = Annotated[Names, Meta(description="Columns to leave out.")]
@@ -125,6 +127,17 @@ class ProjectOptions(ApplyOptions, frozen=True):
     normalize: Annotated[bool, Meta(description="Give each row of scores unit length.")] = False
 
 
+class DiagnoseOptions(ApplyOptions, frozen=True):
+    """How to test rows against a model."""
+
+    alpha: Annotated[
+        float, Meta(ge=1e-100, lt=1, description="The share of normal rows that each limit flags.")
+    ] = 0.01
+    contributions: Annotated[
+        bool, Meta(description="Also give each column's share of T² and of SPE.")
+    ] = False
+
+
 class BulkProjectOptions(ProjectOptions, frozen=True):
     """How to turn a whole source into scores."""
 
@@ -187,4 +200,6 @@ def _convert(field: msgspec.structs.FieldInfo, value: Any, text: bool) -> Any:
             advice = f"use one of {listing(choices.values)}"
         elif field.name == "n_components":
             advice = "give a whole number from 1, or use variance for a share"
+        elif getattr(choices, "pattern", None) == DURATION:
+            advice = "give a duration such as 90s, 15m, 24h or 7d"
         raise Invalid("invalid_option", f"{field.name}={quote(value)}: {advice}") from None

@@ -1,22 +1,27 @@
 """A whole source → scores, a block at a time and in order."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from eigenstream.blas import single_threaded_blas
 from eigenstream.columns import positions
-from eigenstream.errors import Placed
+from eigenstream.errors import EigenstreamError, Placed
 from eigenstream.grids import Axis
 from eigenstream.model import Model
 from eigenstream.options import BulkProjectOptions, Names, SourceOptions
 from eigenstream.passes.batches import Progress
-from eigenstream.passes.plan import band_bytes_for, plan_pass
+from eigenstream.passes.clusters import result_of
+from eigenstream.passes.plan import band_bytes_for, plan_pass, runs_of
+from eigenstream.passes.reduction import cluster_for
 from eigenstream.sources import Opener
 from eigenstream.sources.blocks import Block, Source
 from eigenstream.sources.matrices import Matrix
@@ -25,6 +30,15 @@ from eigenstream.targets.scores import Scores
 
 #: Runs of scores wait in memory for their turn, so a longer run is walked alone.
 _HELD_NUMBERS = 2**23
+#: The same, for a run of a file, whose rows are not known beforehand.
+_HELD_FILE_BYTES = 2**28
+#: How many cuts in a row may fall inside quoted cells.
+_MOST_JOINS = 16
+
+#: Each block's file and scores.
+Sheets = list[tuple[str | None, Sheet]]
+#: Starts on a run, and gives a way to wait for it.
+Start = Callable[[int, int], Callable[[], Sheets]]
 
 
 def project_source(
@@ -38,13 +52,14 @@ def project_source(
         if isinstance(batch, Table):
             yield Scores(iter([model.project_table(batch, options)]))
         elif isinstance(batch, Matrix):
-            sheets = _from_matrix(model, batch, unlabelled, progress)
-            yield Scores(
-                sheets, _with_labels(batch.layout.row_axes, options.labels), batch.file is None
-            )
+            with Placed(0, batch.file):
+                nothing = model.project_table(batch.layout.template, unlabelled)
+            sheets = chain([nothing], _sheets(model, batch, unlabelled, progress))
+            axes = _with_labels(batch.layout.row_axes, options.labels)
+            yield Scores(sheets, axes, batch.file is None)
         else:
             nothing = model.project_table(Table(np.empty((0, 0))), unlabelled)  # files may be empty
-            yield Scores(chain([nothing], _walk(model, batch, options, progress)))
+            yield Scores(chain([nothing], _sheets(model, batch, options, progress)))
 
 
 def _with_labels(axes: list[Axis], wanted: Names | None) -> list[Axis]:
@@ -64,34 +79,76 @@ def _project(model: Model, block: Block, options: BulkProjectOptions) -> Sheet:
         return model.project_table(block.table, options)
 
 
-def _walk(
+def _task(model: Model, blocks: Iterable[Block], options: BulkProjectOptions) -> Sheets:
+    with single_threaded_blas():
+        return [(block.file, _project(model, block, options)) for block in blocks]
+
+
+def _sheets(
     model: Model, source: Source, options: BulkProjectOptions, progress: Progress
 ) -> Iterator[Sheet]:
-    for block in source.blocks(0, source.size, band_bytes_for(None)):
-        yield _project(model, block, options)
-        progress(block.end, source.size)
-
-
-def _from_matrix(
-    model: Model, matrix: Matrix, options: BulkProjectOptions, progress: Progress
-) -> Iterator[Sheet]:
-    with Placed(0, matrix.file):
-        yield model.project_table(matrix.layout.template, options)
-        plan = plan_pass(matrix, 1, None)
-        longest = max((stop - start for start, stop in plan.runs), default=0)
-        if len(plan.runs) == 1 or longest * model.n_components > _HELD_NUMBERS:
-            yield from _walk(model, matrix, options, progress)
+    runs, cluster = runs_of(source, 1, most=None), cluster_for(source)
+    longest = max((stop - start for start, stop in runs), default=0)
+    held = _HELD_NUMBERS // model.n_components if source.is_addressable else _HELD_FILE_BYTES
+    with Placed(0, source.file):
+        if longest > held or (len(runs) == 1 and not cluster):
+            for block in source.blocks(0, source.size, band_bytes_for(None)):
+                yield _project(model, block, options)
+                progress(block.end, source.size)
             return
+        with _workers(model, source, options, cluster, progress) as (start, count):
+            yield from _in_order(source, deque(runs), start, count, progress)
 
-        def run(start: int, stop: int) -> list[Sheet]:
-            blocks = matrix.blocks(start, stop, plan.band_bytes)
-            return [_project(model, block, options) for block in blocks]
 
+@contextmanager
+def _workers(
+    model: Model, source: Source, options: BulkProjectOptions, cluster: Any, progress: Progress
+) -> Iterator[tuple[Start, int]]:
+    """A way to start runs, and how many to have under way."""
+    plan = plan_pass(source, 1, None)
+    if cluster is None:
         with single_threaded_blas(), ThreadPoolExecutor(plan.workers) as threads:
-            started = ((stop, threads.submit(run, start, stop)) for start, stop in plan.runs)
-            waiting = deque(islice(started, plan.workers + 1))
-            while waiting:
-                stop, sheets = waiting.popleft()
-                waiting.extend(islice(started, 1))
-                yield from sheets.result()
-                progress(stop, matrix.size)
+
+            def on_thread(start: int, stop: int) -> Callable[[], Sheets]:
+                blocks = source.run(start, stop, plan.band_bytes)
+                return threads.submit(_task, model, blocks, options).result
+
+            yield on_thread, plan.workers + 1
+        return
+    # As a task's result it is sent once to each worker, and outlives any of them.
+    shared = cluster.submit(partial(replace, model), pure=False)
+
+    def on_cluster(start: int, stop: int) -> Callable[[], Sheets]:
+        blocks = source.run(start, stop, plan.band_bytes)
+        future = cluster.submit(_task, shared, blocks, options, pure=False)
+        return partial(result_of, future, partial(progress, start, source.size))
+
+    yield on_cluster, 2 * max(1, sum(cluster.nthreads().values()))
+
+
+def _in_order(
+    source: Source, runs: deque[tuple[int, int]], start_run: Start, count: int, progress: Progress
+) -> Iterator[Sheet]:
+    started: deque[tuple[int, int, Callable[[], Sheets]]] = deque()
+    rows_of: Counter[str | None] = Counter()
+    joins = 0
+    while started or runs:
+        while runs and len(started) <= count:
+            start, stop = runs.popleft()
+            started.append((start, stop, start_run(start, stop)))
+        start, stop, result = started.popleft()
+        try:
+            sheets = result()
+        except EigenstreamError as error:
+            # A run that is cut inside a quoted cell ends on an open quote. Join it to the next.
+            if error.code == "unreadable_csv" and started and (joins := joins + 1) <= _MOST_JOINS:
+                stop = started.popleft()[1]
+                started.appendleft((start, stop, start_run(start, stop)))
+                continue
+            with Placed(0 if source.is_addressable else rows_of[error.file]):
+                raise
+        joins = 0
+        for file, sheet in sheets:
+            rows_of[file] += len(sheet.values)
+            yield sheet
+        progress(stop, source.size)

@@ -1,5 +1,7 @@
 """The arithmetic of a model: rows → scores, and scores → rows."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from eigenstream.errors import Invalid
@@ -23,17 +25,18 @@ class Projector:
         components: np.ndarray,
         eigenvalues: np.ndarray,
     ) -> None:
-        self._columns = columns
-        self._mean, self._remainder = mean, mean_remainder
-        self._components, self._eigenvalues = components, eigenvalues
-        self._stretch = np.sqrt(column_weights) / scale
+        self.columns = columns
+        self.mean, self.remainder = mean, mean_remainder
+        self.components, self.eigenvalues = components, eigenvalues
+        #: From a column's own units to the model's, and back.
+        self.stretch = np.sqrt(column_weights) / scale
         # A column of no weight is reconstructed as its mean.
-        self._shrink = np.divide(
+        self.shrink = np.divide(
             scale, np.sqrt(column_weights), np.zeros(len(scale)), where=column_weights > 0
         )
         kept = len(components)
         self._score_scale = np.sqrt(eigenvalues[:kept]) if whiten else np.ones(kept)
-        self._matrix = np.ascontiguousarray((components * self._stretch).T / self._score_scale)
+        self._matrix = np.ascontiguousarray((components * self.stretch).T / self._score_scale)
         self._remainder_scores = mean_remainder @ self._matrix
         #: Centred rows whose squares sum to less than this are finite and in range.
         self._safe_squares = max(0.0, MAX_VALUE - float(np.abs(mean).max())) ** 2 / 2
@@ -43,38 +46,41 @@ class Projector:
         if kept < len(remainder):
             matrix, remainder = matrix[:, :kept], remainder[:kept]
         scores = np.empty((len(values), kept))
-        step = max(256, _TILE_NUMBERS // len(self._mean))
-        for start in range(0, len(values), step):
-            tile, out = values[start : start + step], scores[start : start + step]
-            # Subtract first: x @ matrix − mean @ matrix cancels under a large offset.
-            centred = subtract_row(tile, self._mean, np.empty(tile.shape))
-            if np.vdot(centred, centred) < self._safe_squares:
-                np.dot(centred, matrix, out=out)
-                continue
-            gaps = np.isnan(tile)
-            check_values(
-                tile if missing == "error" else np.where(gaps, 0, tile), self._columns, start
-            )
-            if missing == "estimate":
-                self._estimate(centred, gaps)
-            np.dot(centred, matrix, out=out)
-            if missing == "drop":
-                out[gaps.any(axis=1)] = np.nan
+        for span, centred in self.centred_tiles(values, missing):
+            np.dot(centred, matrix, out=scores[span])
         scores -= remainder
         return scores
 
+    def centred_tiles(self, values: np.ndarray, missing: str) -> Iterator[tuple[slice, np.ndarray]]:
+        """Checked rows less the rounded mean, in one reused buffer. A dropped row is all NaN."""
+        step = max(256, _TILE_NUMBERS // len(self.mean))
+        buffer = np.empty((min(step, len(values)), len(self.mean)))
+        for start in range(0, len(values), step):
+            tile = values[start : start + step]
+            # Subtract first: x @ matrix − mean @ matrix cancels under a large offset.
+            centred = subtract_row(tile, self.mean, buffer[: len(tile)])
+            if not np.vdot(centred, centred) < self._safe_squares:
+                gaps = np.isnan(tile)
+                checked = tile if missing == "error" else np.where(gaps, 0, tile)
+                check_values(checked, self.columns, start)
+                if missing == "estimate":
+                    self._estimate(centred, gaps)
+                else:
+                    centred[gaps.any(axis=1)] = np.nan
+            yield slice(start, start + step), centred
+
     def rows(self, scores: np.ndarray) -> np.ndarray:
         kept = scores.shape[1]
-        rows: np.ndarray = np.dot(scores * self._score_scale[:kept], self._components[:kept])
-        rows *= self._shrink
-        rows += self._remainder
-        rows += self._mean
+        rows: np.ndarray = np.dot(scores * self._score_scale[:kept], self.components[:kept])
+        rows *= self.shrink
+        rows += self.remainder
+        rows += self.mean
         return rows
 
     def _estimate(self, centred: np.ndarray, gaps: np.ndarray) -> None:
-        scaled = (centred - self._remainder) * self._stretch
-        estimate_gaps(scaled, self._components, self._eigenvalues)
-        np.copyto(centred, scaled * self._shrink + self._remainder, where=gaps)
+        scaled = (centred - self.remainder) * self.stretch
+        estimate_gaps(scaled, self.components, self.eigenvalues)
+        np.copyto(centred, scaled * self.shrink + self.remainder, where=gaps)
 
 
 def normalize(scores: np.ndarray) -> None:

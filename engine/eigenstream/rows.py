@@ -1,6 +1,6 @@
 """Numbers ready for the kernel, with their weights and counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,8 +37,11 @@ class Rows:
             return self
         check_values(np.where(gaps, 0, self.values), columns)  # while rows have their numbers
         kept = ~gaps.any(axis=1)
-        weights, counts = (None if v is None else v[kept] for v in (self.weights, self.counts))
-        return Rows(self.values[kept], weights, counts, len(kept) - int(kept.sum()))
+        return replace(self.take(kept), dropped=self.dropped + len(kept) - int(kept.sum()))
+
+    def take(self, which: slice | np.ndarray) -> "Rows":
+        weights, counts = (None if v is None else v[which] for v in (self.weights, self.counts))
+        return Rows(self.values[which], weights, counts)
 
 
 def checked_weights(given: Any) -> np.ndarray:

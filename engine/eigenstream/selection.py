@@ -79,8 +79,13 @@ class Selection:
         return dict(zip((self.names[index] for index in fields), table.cells(fields), strict=True))
 
 
-def select_to_accumulate(table: Table, options: ReadOptions, schema: Schema | None) -> Selection:
-    """Match a table against `schema`, or let it fix one."""
+def select_to_accumulate(
+    table: Table, options: ReadOptions, schema: Schema | None, routing: Names = ()
+) -> Selection:
+    """Match a table against `schema`, or let it fix one.
+
+    The `routing` fields say which part a row belongs to, so they are labels even if numeric.
+    """
     width = table.values.shape[1]
     if schema is None:
         names = table.names or numbered("x", width)
@@ -99,7 +104,7 @@ def select_to_accumulate(table: Table, options: ReadOptions, schema: Schema | No
     chosen = [i for i in choose(names, options.columns, exclude) if i not in (weights, counts)]
     if options.columns is None:
         known = schema or Schema()
-        known_columns, known_labels = set(known.columns), set(known.labels)
+        known_columns, known_labels = set(known.columns), {*known.labels, *respell(routing, names)}
         chosen = [
             index
             for index in chosen

@@ -2,10 +2,13 @@
 
 import multiprocessing
 import os
+import signal
 import threading
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from types import FrameType
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -20,8 +23,9 @@ from eigenstream_service.guard import DOCS_ASSETS, check_request
 from eigenstream_service.problems import problem, problem_of
 from eigenstream_service.routes import OPERATIONS
 from eigenstream_service.routes.openapi import add_operation, complete_document
-from eigenstream_service.routes.operations import STREAM_PREFIX
+from eigenstream_service.routes.operations import STREAM_PREFIX, observe
 from eigenstream_service.routes.replies import problem_response
+from eigenstream_service.schemas import Problem
 from eigenstream_service.settings import Settings
 
 _BUSIEST = {
@@ -37,6 +41,7 @@ def create_app(settings: Settings) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
         with Context(settings) as context:
+            _notice_signals(context)
             yield {"context": context}
 
     api = FastAPIOffline(
@@ -57,9 +62,9 @@ def create_app(settings: Settings) -> ASGIApp:
         if scope["type"] == "http":
             path = scope["path"]
             try:
-                check_request(path, dict(scope["headers"]), settings.tokens)
+                scope["access"] = check_request(path, dict(scope["headers"]), settings.tokens)
             except Exception as error:
-                return await problem_response(problem_of(error))(scope, receive, send)
+                return await _refusal("guard", scope, problem_of(error))(scope, receive, send)
             # FastAPI's layers cost more than a one-row projection, so the busiest routes skip them.
             stream, _, action = path.removeprefix(STREAM_PREFIX).partition("/")
             if stream and (operation := _BUSIEST.get((scope["method"], action))):
@@ -78,6 +83,23 @@ def create_worker_app() -> ASGIApp:
     return create_app(Settings.handed_over())
 
 
+def _notice_signals(context: Context) -> None:
+    """uvicorn waits for requests before it tells the app, and some of them would wait for jobs."""
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        context.stopping.set()
+        handlers[number](number, frame)
+
+    handlers: dict[int, Any] = {
+        n: signal.signal(n, handle) for n in (signal.SIGINT, signal.SIGTERM)
+    }
+
+
+def _refusal(route: str, scope: Scope, failure: Problem) -> Response:
+    observe(route, scope, failure.status, failure.code, time.perf_counter(), is_routine=False)
+    return problem_response(failure)
+
+
 def _end_with(parent: multiprocessing.process.BaseProcess) -> None:
     """Workers that outlived a killed `serve` would keep its port from the next one."""
     parent.join()
@@ -88,6 +110,9 @@ async def _routing_problem(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     code = "method_not_allowed" if error.status_code == 405 else "route_not_found"
     detail = f"{request.method} is not served at this path; /docs lists what is"
-    response = problem_response(problem(error.status_code, code, detail))
-    response.headers.update(error.headers or {})
+    response = _refusal("unknown", request.scope, problem(error.status_code, code, detail))
+    if error.status_code == 405:  # the router names only the first route of this path
+        routes = (route for route in request.app.routes if route.matches(request.scope)[0].value)
+        methods = {method for route in routes for method in getattr(route, "methods", None) or ()}
+        response.headers["Allow"] = ", ".join(sorted(methods))
     return response

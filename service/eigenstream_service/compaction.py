@@ -1,9 +1,10 @@
 """Folding pieces into their part's checkpoint."""
 
 import time
-from collections.abc import Iterator
+from bisect import bisect_left
+from itertools import accumulate
 
-from eigenstream_service.parts import checkpoint_seconds, fold
+from eigenstream_service.parts import checkpoint_seconds, contents, fold
 from eigenstream_service.payloads import pack, parse_schema
 from eigenstream_service.store import parts, streams
 from eigenstream_service.store.database import Database
@@ -41,24 +42,15 @@ def _is_due(part: Backlog) -> bool:
 
 def compact(database: Database, part_id: int) -> bool:
     """One bounded round. False if the part was changed or deleted meanwhile."""
-    folded: list[int] = []
     with database.read() as connection:
         part = parts.find_by_id(connection, part_id)
         stream = part and streams.find_by_id(connection, part.stream_id)
         if not part or not stream or (schema := parse_schema(stream.schema)) is None:
             return False
-
-        def payloads() -> Iterator[bytes | None]:
-            yield parts.checkpoint(connection, part_id)
-            remaining = _ROUND_SECONDS + 4 * checkpoint_seconds(len(schema.columns))
-            for piece_id, work, payload in parts.pieces_of(connection, part_id):
-                folded.append(piece_id)
-                yield payload
-                remaining -= work
-                if remaining <= 0 or len(folded) == _ROUND_PIECES:
-                    return
-
-        moments = fold(schema, payloads())
-    checkpoint = pack(moments)
-    with database.write() as connection:
+        pending = parts.pending(connection, part_id, _ROUND_PIECES)
+        budget = _ROUND_SECONDS + 4 * checkpoint_seconds(len(schema.columns))
+        pending = pending[: 1 + bisect_left(list(accumulate(work for _, work in pending)), budget)]
+        moments = fold(schema, contents(connection, part_id, pending))
+    checkpoint, folded = pack(moments), [piece_id for piece_id, _ in pending]
+    with database.write(stream.name) as connection:
         return parts.set_checkpoint(connection, part, checkpoint, moments.rows, folded)

@@ -1,9 +1,11 @@
 """What one web worker holds while it runs."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
@@ -13,7 +15,7 @@ from eigenstream_service.housekeeping import Housekeeping
 from eigenstream_service.ingest import Ingest
 from eigenstream_service.names import Names
 from eigenstream_service.settings import Settings
-from eigenstream_service.store.database import Database
+from eigenstream_service.store import open_database
 
 Result = TypeVar("Result")
 
@@ -23,20 +25,24 @@ class Context(ExitStack):
         super().__init__()
         self.enter_context(single_threaded_blas())  # requests compute side by side
         self.settings = settings
-        self.database = Database(settings.data_dir)
+        self.bytes_in_flight = 0
+        #: Set at the signal to stop, while requests are still being finished.
+        self.stopping = threading.Event()
+        self.database = open_database(settings.database_url, settings.data_dir)
         self.callback(self.database.close)
         self.names = Names(self.database)
-        self.ingest = Ingest(self.database, self.names)
+        self.ingest = Ingest(settings, self.database, self.names)
         self.callback(self.ingest.close)
         #: Fits have threads of their own, so that a queue of them holds up nothing else.
         self.fit_threads = self.enter_context(ThreadPoolExecutor(4, "fit"))
-        self.callback(Housekeeping(settings, self.database, self.ingest).close)
+        self.callback(Housekeeping(settings, self.database, self.ingest, self.stopping).close)
 
     async def read(self, query: Callable[[Connection], Result]) -> Result:
         return await asyncio.to_thread(_inside, self.database.read, query)
 
-    async def write(self, change: Callable[[Connection], Result]) -> Result:
-        return await asyncio.to_thread(_inside, self.database.write, change)
+    async def write(self, stream: str | None, change: Callable[[Connection], Result]) -> Result:
+        transaction = partial(self.database.write, *filter(None, [stream]))
+        return await asyncio.to_thread(_inside, transaction, change)
 
 
 def _inside(transaction: Callable[[], Any], work: Callable[[Connection], Result]) -> Result:

@@ -2,17 +2,21 @@
 
 import hmac
 from functools import lru_cache
+from hashlib import sha256
 from urllib.parse import urlsplit
 
 from eigenstream_service.problems import Forbidden, Unauthorized
-from eigenstream_service.settings import is_loopback
+from eigenstream_service.settings import TOKEN_VARIABLES, Access, is_loopback
 
 DOCS_ASSETS = "/docs-assets"
 
 _PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json"})
 
 
-def check_request(path: str, headers: dict[bytes, bytes], tokens: tuple[str, ...]) -> None:
+def check_request(
+    path: str, headers: dict[bytes, bytes], tokens: tuple[tuple[bytes, Access], ...]
+) -> Access:
+    """What the request is allowed to do."""
     host = headers.get(b"host", b"")
     # Without tokens, a page whose name was rebound to 127.0.0.1 is told apart only by that name.
     if not tokens and not _names_loopback(host):
@@ -22,11 +26,23 @@ def check_request(path: str, headers: dict[bytes, bytes], tokens: tuple[str, ...
     origin = headers.get(b"origin")
     if origin is not None and origin.partition(b"://")[2].lower() != host.lower():
         raise Forbidden("origin_not_allowed", "requests from another site's pages are refused")
-    if tokens and path not in _PUBLIC_PATHS and not path.startswith(f"{DOCS_ASSETS}/"):
-        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
-        matches = [hmac.compare_digest(given.strip(), token.encode()) for token in tokens]
-        if scheme.lower() != b"bearer" or not any(matches):
-            raise Unauthorized("invalid_token", "send a valid token as Authorization: Bearer TOKEN")
+    if not tokens:
+        return Access.ALL
+    if path in _PUBLIC_PATHS or path.startswith(f"{DOCS_ASSETS}/"):
+        return Access.READ
+    scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+    digest = sha256(given.strip()).digest()
+    # Every token is compared, so the time tells nothing of which one matched.
+    access = max(access * hmac.compare_digest(digest, known) for known, access in tokens)
+    if scheme.lower() != b"bearer" or not access:
+        raise Unauthorized("invalid_token", "send a valid token as Authorization: Bearer TOKEN")
+    return Access(access)
+
+
+def check_access(held: Access, needed: Access) -> None:
+    if held < needed:
+        message = f"this token may not do that; it takes one from {TOKEN_VARIABLES[needed]}"
+        raise Forbidden("token_not_allowed", message)
 
 
 @lru_cache(maxsize=64)

@@ -1,4 +1,4 @@
-"""What each web worker does in the background: compact, expire, and keep a job process going."""
+"""What each web worker does in the background: compact, expire, refit and start jobs."""
 
 import logging
 import os
@@ -10,30 +10,37 @@ from collections.abc import Callable
 
 from eigenstream_service.compaction import compact_due
 from eigenstream_service.ingest import Ingest
+from eigenstream_service.refits import refit_due
+from eigenstream_service.retention import expire_all_parts
 from eigenstream_service.settings import HANDOVER_VARIABLE, Settings
 from eigenstream_service.store import jobs, parts, receipts
 from eigenstream_service.store.database import Database
 
 _TICK_SECONDS = 0.1
 _EXPIRY_SECONDS = 1.0
+_REFIT_SECONDS = 0.25
+_PARTING_SECONDS = 2.0
 _EXPIRY_BATCH = 2000
 _JOB_SECONDS = 7 * 86_400
-_AFTER_FAILURE_SECONDS = 2.0
+_AFTER_FAILURE_SECONDS = 1.0
 
 _log = logging.getLogger(__name__)
 
 
 class Housekeeping:
-    def __init__(self, settings: Settings, database: Database, ingest: Ingest) -> None:
+    def __init__(
+        self, settings: Settings, database: Database, ingest: Ingest, stopping: threading.Event
+    ) -> None:
         self._settings = settings
         self._database = database
         self._ingest = ingest
         self._runner: subprocess.Popen[bytes] | None = None
-        self._stopping = threading.Event()
+        self._stopping = stopping
         chores = (
             (self._watch, _TICK_SECONDS),
             (self._compact, _TICK_SECONDS),
             (self._expire, _EXPIRY_SECONDS),
+            (self._refit, _REFIT_SECONDS),
         )
         self._threads = [
             threading.Thread(target=self._repeat, args=chore, daemon=True) for chore in chores
@@ -43,17 +50,25 @@ class Housekeeping:
 
     def close(self) -> None:
         self._stopping.set()
-        for thread in self._threads:
-            thread.join()
+        self._threads[0].join()  # the one that starts runners
         if self._runner is not None:
             self._runner.communicate()  # closing its input ends it
+        for thread in self._threads:
+            thread.join(_PARTING_SECONDS)  # a refit that takes longer is made again later
 
     def _repeat(self, chore: Callable[[], bool], pause: float) -> None:
         """A chore says whether it has more to do at once."""
         wait = 0.0
         while not self._stopping.wait(wait):
             try:
-                wait = 0.0 if chore() else pause
+                start = time.thread_time()
+                has_more = chore()
+                # With thousands of streams, even looking for work must stay a small share.
+                wait = (
+                    0.0
+                    if has_more
+                    else min(max(pause, 10 * (time.thread_time() - start)), 10 * pause)
+                )
             except Exception:
                 _log.exception("housekeeping failed; it will be tried again")
                 wait = _AFTER_FAILURE_SECONDS
@@ -75,10 +90,15 @@ class Housekeeping:
 
     def _compact(self) -> bool:
         more = compact_due(self._database)
-        self._database.trim_log()
+        self._database.tidy(more)
         return more
 
+    def _refit(self) -> bool:
+        refit_due(self._database, self._stopping.is_set)
+        return False
+
     def _expire(self) -> bool:
+        expire_all_parts(self._database)
         now = time.time()
         with self._database.write() as connection:
             jobs.expire(connection, now - _JOB_SECONDS)

@@ -7,7 +7,10 @@ from typing import Any
 from sqlalchemy import Connection
 
 from eigenstream_service import schemas
+from eigenstream_service.names import find_stream
+from eigenstream_service.quotas import check_new_job, open_stream
 from eigenstream_service.retries import Reply, Retry, earlier_reply, remember
+from eigenstream_service.settings import Settings
 from eigenstream_service.store import jobs, streams
 from eigenstream_service.store.database import Database
 from eigenstream_service.store.streams import Stream
@@ -20,7 +23,7 @@ class LeaseLost(Exception):
 class Lease:
     def __init__(self, job: jobs.Job) -> None:
         self.job = job
-        self.progress = 0.0
+        self.progress = job.progress
         self.lost = False
 
     def stream(self, connection: Connection) -> Stream:
@@ -41,23 +44,27 @@ class Lease:
 
 def submit(
     database: Database,
+    settings: Settings,
     kind: str,
+    name: str,
     retry: Retry | None,
-    find_stream: Callable[[Connection], Stream],
     make_request: Callable[[Connection, Stream], dict[str, Any]],
 ) -> Reply:
-    with database.write() as connection:
-        stream = find_stream(connection)
+    """Only an import creates its stream."""
+    with database.write(name) as connection:
+        is_import = kind == "import"
+        stream = (
+            open_stream(connection, settings, name) if is_import else find_stream(connection, name)
+        )
         if reply := earlier_reply(connection, stream.id, retry):
             return reply
+        check_new_job(connection, settings)
         job = jobs.add(connection, stream.id, kind, json.dumps(make_request(connection, stream)))
-        return remember(connection, stream.id, retry, Reply(202, describe(job)))
+        return remember(connection, stream.id, retry, Reply(202, describe(job).model_dump_json()))
 
 
-def describe(job: jobs.Job) -> str:
+def describe(job: jobs.Job) -> schemas.Job:
     outcome = json.loads(job.outcome or "null")
     result, error = (outcome, None) if job.state == "done" else (None, outcome)
-    described = {"id": job.id, "state": job.state, "progress": job.progress}
-    return schemas.Job.model_validate(
-        described | {"result": result, "error": error}
-    ).model_dump_json()
+    described = {"id": job.id, "state": job.state, "progress": job.progress, "kind": job.kind}
+    return schemas.Job.model_validate(described | {"result": result, "error": error})

@@ -1,25 +1,23 @@
 """A part is its checkpoint plus its pieces. This makes pieces, and folds them."""
 
-import json
-from collections.abc import Iterable, Mapping
-from itertools import chain
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import Connection
 
 from eigenstream.columns import Schema
 from eigenstream.kernel import Accumulator, moments_of
 from eigenstream.moments import Moments, merge
-from eigenstream.options import SourceOptions, parse_options
 from eigenstream.rows import Rows
 from eigenstream.tables import check_values
 from eigenstream_service.payloads import pack, parse_schema, unpack
 from eigenstream_service.store import parts
-from eigenstream_service.store.parts import Piece
+from eigenstream_service.store.parts import Part, Piece
 from eigenstream_service.store.streams import Stream
+from eigenstream_service.stream_options import Window
+from eigenstream_service.windows import weigh
 
-#: The part that chunks feed.
-MAIN = "main"
+#: Parts, each with the factor on its weight.
+Weighed = Sequence[tuple[Part, float]]
 
 # Rough costs on one core, in seconds. They only pace compaction and senders.
 _PER_PIECE = 5e-5
@@ -29,22 +27,21 @@ _PER_CELL = 4e-9
 _MERGE_BYTES = 2**23
 
 
-def reading_options(settings: str, given: Mapping[str, Any]) -> SourceOptions:
-    """A request's options over its stream's settings."""
-    return parse_options(SourceOptions, json.loads(settings) | dict(given))
-
-
 def make_piece(schema: Schema, rows: Rows) -> tuple[Piece, int, int]:
     """The rows or their Moments, whichever is smaller; how many count; how many were dropped."""
     count, width = rows.values.shape
     if rows.values.nbytes >= 4 * width * (width + 1):
         moments = moments_of(schema, [rows])
-        piece = Piece(moments.rows, _PER_PIECE + _PER_CELL * width**2, pack(moments))
-        return piece, moments.rows, moments.dropped
+        return piece_of(moments), moments.rows, moments.dropped
     check_values(rows.values, schema.columns)
     accepted, dropped = rows.tally()
     work = _PER_PIECE + count * width * (_PER_CELL + _PER_PRODUCT * width)
-    return Piece(accepted, work, pack(rows)), accepted, dropped
+    return Piece(float(accepted), work, pack(rows)), accepted, dropped
+
+
+def piece_of(moments: Moments) -> Piece:
+    work = _PER_PIECE + _PER_CELL * len(moments.columns) ** 2
+    return Piece(float(moments.rows), work, pack(moments))
 
 
 def checkpoint_seconds(width: int) -> float:
@@ -52,11 +49,11 @@ def checkpoint_seconds(width: int) -> float:
     return 5 * _PER_CELL * width**2
 
 
-def fold(schema: Schema, payloads: Iterable[bytes | None]) -> Moments:
+def fold(schema: Schema, values: Iterable[Rows | Moments]) -> Moments:
     walk = Accumulator(schema)
     waiting: list[Moments] = []
     most = min(64, max(2, _MERGE_BYTES // (8 * len(schema.columns) ** 2)))
-    for value in map(unpack, filter(None, payloads)):
+    for value in values:
         if isinstance(value, Rows):
             walk.add(value)
             continue
@@ -66,16 +63,27 @@ def fold(schema: Schema, payloads: Iterable[bytes | None]) -> Moments:
     return merge(*waiting, walk.finish())
 
 
-def stream_moments(connection: Connection, stream: Stream) -> tuple[Moments, list[str]]:
-    """All of a stream's acknowledged rows, and the names of its parts, from one snapshot."""
-    found = parts.of_stream(connection, stream.id)
+def contents(
+    connection: Connection, part_id: int, pending: Sequence[tuple[int, float]]
+) -> Iterator[Rows | Moments]:
+    if checkpoint := parts.checkpoint(connection, part_id):
+        yield unpack(checkpoint)
+    yield from map(unpack, parts.payloads(connection, part_id, pending))
+
+
+def parts_in(connection: Connection, stream: Stream, window: Window) -> Weighed:
+    return weigh(parts.of_stream(connection, stream.id), window)
+
+
+def window_moments(connection: Connection, stream: Stream, weighed: Weighed) -> Moments:
+    """Every acknowledged row of those parts. Use the snapshot that listed them."""
     if (schema := parse_schema(stream.schema)) is None:
-        return Moments.empty(Schema()), []
-    payloads = chain.from_iterable(
-        chain(
-            [parts.checkpoint(connection, part.id)],
-            (payload for _, _, payload in parts.pieces_of(connection, part.id)),
-        )
-        for part in found
-    )
-    return fold(schema, payloads), [part.name for part in found]
+        return Moments.empty(Schema())
+
+    def values() -> Iterator[Rows | Moments]:
+        for part, factor in weighed:
+            pending = parts.pending(connection, part.id) if part.pieces else []
+            held = contents(connection, part.id, pending)
+            yield from held if factor == 1 else [fold(schema, held).scale(factor)]
+
+    return fold(schema, values())

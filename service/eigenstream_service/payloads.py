@@ -16,6 +16,9 @@ from eigenstream.model import Model
 from eigenstream.moments import Moments
 from eigenstream.rows import Rows
 
+#: One value of either database holds 1 GB.
+MOST_BYTES = 990_000_000
+
 _SYMMETRIC = "cross_products"
 
 

@@ -12,7 +12,7 @@ from eigenstream.errors import (
     quote,
 )
 from eigenstream_service.schemas import Problem
-from eigenstream_service.store.database import is_disk_full
+from eigenstream_service.store.faults import is_disk_full, is_unavailable
 
 
 class Unauthorized(EigenstreamError):
@@ -35,6 +35,10 @@ class Busy(EigenstreamError):
     pass
 
 
+class KeyReused(Invalid):
+    same_body = False
+
+
 _STATUSES: dict[type[EigenstreamError], int] = {
     Unreadable: 400,
     Unauthorized: 401,
@@ -45,6 +49,7 @@ _STATUSES: dict[type[EigenstreamError], int] = {
     TooLarge: 413,
     Unsupported: 415,
     Invalid: 422,
+    KeyReused: 422,
     Busy: 503,
 }
 
@@ -60,7 +65,11 @@ def problem(status: int, code: str, detail: str) -> Problem:
 def problem_of(error: BaseException) -> Problem:
     if isinstance(error, EigenstreamError):
         found = problem(_STATUSES[type(error)], error.code, str(error))
-        return found.model_copy(update={"row": error.row, "column": error.column})
+        members = {name: getattr(error, name, None) for name in ("row", "column", "same_body")}
+        return found.model_copy(update=members)
     if is_disk_full(error):
         return problem(507, "disk_full", "the disk is full; nothing was changed")
+    if is_unavailable(error):
+        detail = "the database does not answer; retry, with the same Idempotency-Key for a change"
+        return problem(503, "database_unavailable", detail)
     return problem(500, "internal_error", "the service failed; its log has the cause")

@@ -13,7 +13,7 @@ from eigenstream.projections import project_source
 from eigenstream.targets import check_target, provenance, save_scores
 from eigenstream_service import leases
 from eigenstream_service.leases import Lease
-from eigenstream_service.names import find_model, find_stream
+from eigenstream_service.names import find_model
 from eigenstream_service.payloads import unpack
 from eigenstream_service.retries import Reply, Retry
 from eigenstream_service.roots import check_links, resolve_source, resolve_target
@@ -37,7 +37,10 @@ class ProjectionOptions(BulkProjectOptions, frozen=True, kw_only=True):
             description="A new .zarr, .parquet, .csv or .npy under an allowed root.",
         ),
     ]
-    model: Annotated[str | int, Meta(description="A version, or latest.")] = "latest"
+    model: Annotated[
+        str | int | None,
+        Meta(description="A version, a tag or latest. Default: the tag default, or else latest."),
+    ] = None
 
 
 def submit(
@@ -46,13 +49,12 @@ def submit(
     def make_request(connection: Connection, stream: Stream) -> dict[str, Any]:
         source = resolve_source(given["source"], settings.allow_source)
         check_target(target := resolve_target(given["target"], settings.allow_target))
-        # "latest" means the model of this moment, however long the job waits.
-        version = find_model(connection, name, str(given.get("model", "latest"))).version
+        # A name means the model of this moment, however long the job waits.
+        reference = None if given.get("model") is None else str(given["model"])
+        version = find_model(connection, name, reference).version
         return {**given, "source": source, "target": str(target), "model": version}
 
-    return leases.submit(
-        database, "projection", retry, lambda found: find_stream(found, name), make_request
-    )
+    return leases.submit(database, settings, "projection", name, retry, make_request)
 
 
 def run(database: Database, settings: Settings, lease: Lease) -> None:
@@ -70,7 +72,7 @@ def run(database: Database, settings: Settings, lease: Lease) -> None:
     def publishing(rows: int) -> Iterator[None]:
         """The target appears only if the job can still be marked done."""
         result = ProjectionResult(model=key.version, target=str(target), rows=rows)
-        with database.write() as connection:
+        with database.write(name) as connection:
             lease.finish(connection, result.model_dump_json())
             yield
 

@@ -29,13 +29,18 @@ class Problem(BaseModel):
     detail: str = Field(description="What is wrong, and what to do.")
     row: int | None = Field(default=None, description="Counted from 1, after any header.")
     column: str | None = None
+    same_body: bool | None = Field(
+        default=None, description="With key_reused: whether only the path or the query differed."
+    )
 
 
 class ChunkReply(BaseModel):
     model_config = _example(stream="flowers", accepted=150, dropped=0, labels=["species"])
     stream: str
     accepted: int = Field(description="Rows added, with repeats if they have counts.")
-    dropped: int = Field(description="Rows left out: a gap, zero weight or a skipped Zarr chunk.")
+    dropped: int = Field(
+        description="Rows left out: a gap, zero weight, a skipped Zarr chunk or retain."
+    )
     labels: list[str] = Field(description="The fields that were not taken as columns.")
 
 
@@ -43,7 +48,7 @@ class ImportResult(ChunkReply):
     model_config = _example(
         stream="s", accepted=1000, dropped=0, labels=[], part="day1.zarr", dropped_columns=[]
     )
-    part: str
+    part: str | None = Field(description="Null if the rows were split into parts.")
     dropped_columns: list[str] = Field(description="Columns left out for having no value.")
 
 
@@ -65,6 +70,11 @@ class StreamSummary(BaseModel):
     latest_model: int | None
 
 
+class Schedule(BaseModel):
+    next: str = Field(description="When the next refit is due.")
+    error: Problem | None = Field(description="Why the last one failed, or null.")
+
+
 class Stream(StreamSummary):
     model_config = _example(
         name="demo",
@@ -76,9 +86,28 @@ class Stream(StreamSummary):
         latest_model=None,
         mean=[2.75, 2.75],
         std=[2.0616, 1.5],
+        tags={},
+        refit=None,
     )
     mean: list[float] | None = Field(description="Null without rows.")
     std: list[float] | None = Field(description="Null under two rows.")
+    tags: dict[str, int]
+    refit: Schedule | None = Field(description="Null without the setting refit.")
+
+
+class Part(BaseModel):
+    model_config = _example(name="main", rows=4, start=None, bytes=176, source=None)
+    name: str
+    rows: int
+    start: str | None = Field(description="Null for a part that is not timed.")
+    bytes: int
+    source: str | None = Field(description="Null for a part that chunks feed.")
+
+
+class Tag(BaseModel):
+    model_config = _example(tag="default", model=3)
+    tag: str
+    model: int
 
 
 class Model(BaseModel):
@@ -131,9 +160,51 @@ class Rows(BaseModel):
     labels: dict[str, list[Any]] = Field(default={}, description="Absent if there are none.")
 
 
+class Diagnosis(BaseModel):
+    model_config = _example(
+        model=1, t2=[0.94], spe=[0.17], t2_limit=42.6, spe_limit=1.1, outlier=[False], notes=[]
+    )
+    model: int
+    t2: list[float | None] = Field(description="Hotelling's T². Null for a row that was dropped.")
+    spe: list[float | None] | None = Field(description="Null if every component is kept.")
+    t2_limit: float | None
+    spe_limit: float | None
+    outlier: list[bool | None] = Field(description="Whether a row is over either limit.")
+    notes: list[str] = Field(description="Why a statistic or a limit is null.")
+    columns: list[str] = Field(default=[], description="With contributions: their columns.")
+    t2_contributions: list[list[float] | None] = []
+    spe_contributions: list[list[float] | None] | None = None
+    labels: dict[str, list[Any]] = Field(default={}, description="Absent if there are none.")
+
+
+class PartDrift(BaseModel):
+    part: str
+    rows: int
+    start: str | None
+    t2: float = Field(description="The mean over the part's rows.")
+    spe: float | None
+    expected_t2: float = Field(description="The mean over rows like the model's own.")
+    expected_spe: float | None
+
+
+class Comparison(BaseModel):
+    model: int
+    other: int
+    columns: list[str]
+    principal_angles: list[float] = Field(description="In degrees, smallest first.")
+    axis_cosines: list[float] = Field(description="Between axes of the same number.")
+    mean_shift: list[float] = Field(description="The other's mean less this one's.")
+    variance_change: list[float] = Field(description="Of each eigenvalue, as a share of it.")
+    total_variance_change: float
+    notes: list[str]
+
+
 class Job(BaseModel):
-    model_config = _example(id=1, state="running", progress=0.25, result=None, error=None)
+    model_config = _example(
+        id=1, kind="import", state="running", progress=0.25, result=None, error=None
+    )
     id: int
+    kind: Literal["import", "projection", "fit"]
     state: Literal["queued", "running", "done", "failed", "cancelled"]
     progress: float = Field(ge=0, le=1)
     result: ImportResult | ProjectionResult | Model | None
@@ -143,6 +214,11 @@ class Job(BaseModel):
 class Page(BaseModel, Generic[Item]):
     items: list[Item]
     next: str | None = Field(description="The path of the next page, or null.")
+
+
+class Drift(Page[PartDrift]):
+    model: int
+    notes: list[str] = Field(description="Why SPE is null, if it is.")
 
 
 class Health(BaseModel):

@@ -2,8 +2,11 @@
 
 import ipaddress
 import os
+import re
+from enum import IntEnum
+from hashlib import sha256
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -16,16 +19,36 @@ from pydantic import (
 )
 
 from eigenstream.locations import S3
+from eigenstream.times import DURATION, seconds_in
 
 #: How `serve` hands its settings to the processes it starts.
 HANDOVER_VARIABLE = "EIGENSTREAM_SERVE_SETTINGS"
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+class Access(IntEnum):
+    """Each kind of token allows all that the kinds before it do."""
+
+    NONE = 0
+    READ = 1
+    INGEST = 2
+    ALL = 3
 
 
-def _tokens() -> tuple[str, ...]:
-    listed = os.environ.get("EIGENSTREAM_TOKEN", "").split(",")
-    return tuple(token.strip() for token in listed if token.strip())
+TOKEN_VARIABLES = {
+    Access.READ: "EIGENSTREAM_READ_TOKEN",
+    Access.INGEST: "EIGENSTREAM_INGEST_TOKEN",
+    Access.ALL: "EIGENSTREAM_TOKEN",
+}
+
+
+def _tokens() -> tuple[tuple[bytes, Access], ...]:
+    """Only digests are kept: they have one length to compare, and cannot leak."""
+    return tuple(
+        (sha256(os.fsencode(token.strip())).digest(), access)
+        for access, variable in TOKEN_VARIABLES.items()
+        for token in os.environ.get(variable, "").split(",")
+        if token.strip()
+    )
 
 
 class Settings(BaseModel):
@@ -35,6 +58,12 @@ class Settings(BaseModel):
     port: int = Field(8000, ge=1, le=65_535, description="The port to listen on.")
     workers: int = Field(1, ge=1, description="How many processes answer requests.")
     data_dir: Path = Field(Path("eigenstream-data"), description="The folder of the database.")
+    database_url: str | None = Field(
+        None, repr=False, description="A postgresql:// URL, to use instead of SQLite."
+    )
+    scheduler: str | None = Field(
+        None, description="The address of a Dask scheduler, on which jobs then read their sources."
+    )
     allow_source: tuple[str, ...] = Field(
         (), description="A folder or s3:// prefix that jobs may read. Repeat for several."
     )
@@ -44,15 +73,36 @@ class Settings(BaseModel):
     max_body: ByteSize = Field("256MB", gt=0, description="The largest request body.")  # type: ignore[assignment]
     # A full model of 11,000 columns just fits the database's 1 GB limit on one value.
     max_columns: int = Field(8192, ge=1, le=11_000, description="The most values in one row.")
+    max_in_flight: ByteSize = Field(
+        "1GB", gt=0, description="The bytes of bodies that one worker holds at once."
+    )  # type: ignore[assignment]
+    max_streams: int = Field(10_000, ge=1, description="The most streams.")
+    max_parts: int = Field(50_000, ge=1, description="The most parts in one stream.")
+    max_jobs: int = Field(1000, ge=1, description="The most jobs that wait or run.")
     key_lifetime: str = Field(
-        "7d", pattern=r"^[1-9]\d{0,8}[smhd]$", description="How long an idempotency key lasts."
+        "7d", pattern=DURATION, description="How long an idempotency key lasts."
     )
-    tokens: tuple[str, ...] = Field(default_factory=_tokens, exclude=True, repr=False)
+    log_level: Literal["debug", "info", "warning"] = Field(
+        "info",
+        description="debug logs every request; info, refusals and changes other than chunks.",
+    )
+    tokens: tuple[tuple[bytes, Access], ...] = Field(
+        default_factory=_tokens, exclude=True, repr=False
+    )
+
+    @field_validator("database_url")
+    @classmethod
+    def _require_postgres(cls, url: str | None) -> str | None:
+        if url and not re.match(r"postgres(ql)?(\+psycopg)?://", url):
+            raise ValueError("it must start with postgresql://; for SQLite, use --data-dir")
+        return url or None
 
     @field_validator("allow_source", "allow_target")
     @classmethod
     def _resolve_roots(cls, roots: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         for root in roots:
+            if re.match(r"\w+://[^/]*@", root):
+                raise ValueError("a URL must not hold keys; put them in the AWS_ variables")
             if not (
                 os.path.isdir(root) or (root.startswith(S3) and info.field_name == "allow_source")
             ):
@@ -67,7 +117,7 @@ class Settings(BaseModel):
 
     @property
     def key_seconds(self) -> int:
-        return int(self.key_lifetime[:-1]) * _SECONDS[self.key_lifetime[-1]]
+        return seconds_in(self.key_lifetime)
 
     @classmethod
     def handed_over(cls) -> "Settings":

@@ -53,9 +53,10 @@ def test_signs_follow_a_previous_model_only_if_it_is_comparable():
     model = es.fit(ROWS)
     flipped = replace(model, components=-model.components[:2])
     close(
-        follow_signs(model, flipped).components, model.components * [[-1], [-1], [1], [1], [1]], 0
+        follow_signs(model, [flipped]).components, model.components * [[-1], [-1], [1], [1], [1]], 0
     )
-    assert follow_signs(model, es.fit(ROWS, standardize=True)) is model
+    unlike = replace(flipped, options=es.fit(ROWS, standardize=True).options)
+    close(follow_signs(model, [unlike]).components, model.components, 0)
 
 
 @pytest.mark.parametrize(

@@ -30,14 +30,24 @@ def test_the_image_is_not_root_and_copies_what_exists():
 
 @pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
 def test_the_compose_file_is_valid_and_has_no_token_of_its_own():
-    def config(**variables):
+    def config(*flags, **variables):
         options = {"cwd": ROOT, "env": clean_environment(**variables), "capture_output": True}
-        return subprocess.run(["docker-compose", "--env-file", os.devnull, "config"], **options)
+        return subprocess.run(
+            ["docker-compose", "--env-file", os.devnull, *flags, "config"], **options
+        )
 
     assert b"set EIGENSTREAM_TOKEN" in config().stderr
-    service = yaml.safe_load(config(EIGENSTREAM_TOKEN="secret").stdout)["services"]["eigenstream"]
-    assert service["environment"] == {"EIGENSTREAM_TOKEN": "secret"}
+    (service,) = yaml.safe_load(config(EIGENSTREAM_TOKEN="secret").stdout)["services"].values()
+    assert set(service["environment"].values()) == {"secret", ""}
     assert "/data" in json.dumps(service["volumes"])
+    cluster = yaml.safe_load(config("--profile", "cluster", EIGENSTREAM_TOKEN="t").stdout)[
+        "services"
+    ]
+    assert cluster.keys() == {"eigenstream", "replica", "postgres", "scheduler", "worker"}
+    ports = {
+        (name, p["host_ip"], p["target"]) for name, s in cluster.items() for p in s.get("ports", ())
+    }
+    assert ports == {("eigenstream", "127.0.0.1", 8000), ("replica", "127.0.0.1", 8000)}
 
 
 def test_the_containers_command_serves_and_passes_its_health_check(tmp_path):
@@ -56,7 +66,7 @@ def test_the_containers_command_serves_and_passes_its_health_check(tmp_path):
 
     assert b"EIGENSTREAM_TOKEN" in run(json.loads(instruction("CMD")[0])).stderr
     assert run(health_check).returncode != 0
-    environment["EIGENSTREAM_TOKEN"] = "secret"
+    environment |= {"EIGENSTREAM_TOKEN": "secret", "EIGENSTREAM_HOST": "127.0.0.1"}
     with subprocess.Popen(command, env=environment) as server:
         try:
             eventually(lambda: run(health_check).returncode == 0)

@@ -1,5 +1,8 @@
+import re
+
 import pytest
 
+from eigenstream_service.routes import OPERATIONS
 from tests.answers import F4
 from tests.servers import Server, ok, refused
 
@@ -40,3 +43,29 @@ def test_tokens(tmp_path):
             assert server.client.get(path).status_code == 200
         reply = stream.post("imports", {"source": str(tmp_path)}, {"Authorization": "Bearer new"})
         refused(reply, 403, "source_not_allowed")  # no roots by default
+
+
+def test_each_kind_of_token_allows_only_its_share(tmp_path):
+    variables = {
+        "EIGENSTREAM_READ_TOKEN": "r",
+        "EIGENSTREAM_INGEST_TOKEN": "i",
+        "EIGENSTREAM_TOKEN": "a",
+    }
+    applying = {"project", "reconstruct", "denoise", "diagnose"}
+    with Server(tmp_path, **variables) as server:
+        for operation in OPERATIONS:
+            action = operation.path.rpartition("/")[2]
+            allowed = "a"
+            if operation.method == "GET" or action in applying:
+                allowed = "ria"
+            elif action in ("chunks", "moments"):
+                allowed = "ia"
+            for token in "riax":
+                path, headers = (
+                    re.sub(r"{\w+}", "1", operation.path),
+                    {"Authorization": f"Bearer {token}"},
+                )
+                status = server.client.request(operation.method, path, headers=headers).status_code
+                is_public = action in ("healthz", "readyz")
+                expected = None if token in allowed or is_public else 401 if token == "x" else 403
+                assert (status if status in (401, 403) else None) == expected, (path, token)

@@ -1,43 +1,40 @@
 """Pieces, compaction and back-pressure, on a real database without a server around it."""
 
 import asyncio
-import sqlite3
 import threading
 import time
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import pytest
 
 from eigenstream.formats import NPY
 from eigenstream_service import compaction
+from eigenstream_service.chunks import reduce_rows
 from eigenstream_service.ingest import BUSY_SECONDS, SLOW_SECONDS, Ingest
 from eigenstream_service.names import Names
-from eigenstream_service.parts import stream_moments
+from eigenstream_service.parts import window_moments
 from eigenstream_service.problems import Busy, problem_of
 from eigenstream_service.routes.replies import problem_response
-from eigenstream_service.store import parts, streams
-from eigenstream_service.store.database import Database
+from eigenstream_service.settings import Settings
+from eigenstream_service.store import open_database, parts, streams
+from eigenstream_service.store.sqlite import SQLite
 from eigenstream_service.uploads import Upload
 from tests.answers import F4, assert_exact, correlated, npy, two_pass
-from tests.servers import Server, eventually, ok
+from tests.servers import eventually, ok
 
 ROWS = correlated(60, 8) + 1e9
 
 
-@pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path)) as opened:
-        opened.migrate()
-        yield opened
-
-
 def add(database, *chunks, backlog=0.0):
     async def send():
-        with closing(Ingest(database, Names(database))) as ingest:
+        with closing(Ingest(Settings(), database, Names(database))) as ingest:
             ingest.backlog = backlog
             uploads = (Upload(npy(rows), NPY, 1000, 10**9) for rows in chunks)
-            await asyncio.gather(*(ingest.add("s", upload, {}, None) for upload in uploads))
+            await asyncio.gather(
+                *(ingest.add("s", partial(reduce_rows, upload, {}, 1), None) for upload in uploads)
+            )
 
     asyncio.run(send())
 
@@ -47,8 +44,7 @@ def state(database):
     with database.read() as connection:
         stream = streams.find(connection, "s")
         (part,) = parts.of_stream(connection, stream.id)
-        waiting = len(list(parts.pieces_of(connection, part.id)))
-        return stream_moments(connection, stream)[0], part.id, waiting
+        return window_moments(connection, stream, [(part, 1)]), part.id, part.pieces
 
 
 def during_fold(monkeypatch, interruption):
@@ -114,7 +110,9 @@ def test_a_backlog_slows_senders_and_then_turns_them_away(database):
     assert state(database)[0].rows == 60
 
 
-def test_steady_ingest_stops_growing_the_files(database, tmp_path):
+def test_steady_ingest_stops_growing_the_files(tmp_path):
+    database = SQLite(tmp_path)
+    database.migrate()
     chunks = [correlated(200, 200)] * 20  # 3 MB of pieces a round
     done = threading.Event()
 
@@ -132,7 +130,7 @@ def test_steady_ingest_stops_growing_the_files(database, tmp_path):
         for _ in range(40):
             add(database, *chunks)
             compaction.compact(database, state(database)[1])
-            database.trim_log()
+            database.tidy(True)
             sizes.append([(tmp_path / f"eigenstream.db{s}").stat().st_size for s in ("", "-wal")])
     finally:
         done.set()
@@ -143,14 +141,15 @@ def test_steady_ingest_stops_growing_the_files(database, tmp_path):
     assert largest_log < 80e6  # of 260 MB written
 
 
-def test_keys_expire(tmp_path):
+def test_keys_expire(own_server):
     def receipts():
-        with closing(
-            sqlite3.connect(f"file:{tmp_path}/eigenstream.db?mode=ro", uri=True)
-        ) as reader:
-            return reader.execute("SELECT count(*) FROM receipts").fetchone()[0]
+        with (
+            closing(open_database(server.database_url, server.folder)) as opened,
+            opened.read() as reader,
+        ):
+            return reader.exec_driver_sql("SELECT count(*) FROM receipts").scalar()
 
-    with Server(tmp_path, "--key-lifetime", "2s") as server:
+    with own_server("--key-lifetime", "2s") as server:
         stream = server.stream("s")
         ok(stream.post("chunks", F4, {"Idempotency-Key": "k"}))
         assert receipts() == 1

@@ -147,15 +147,22 @@ def from_sheet(sheet: Sheet) -> Any:
     """Labels first, then the numbers. NaN becomes null."""
     import pyarrow as pa
 
-    kind = pa.from_numpy_dtype(sheet.values.dtype)
-    arrays = list(map(_label_array, sheet.labels.values()))
-    for column in np.ascontiguousarray(sheet.values.T):
-        validity = pa.py_buffer(np.packbits(~np.isnan(column), bitorder="little"))
-        arrays.append(pa.Array.from_buffers(kind, len(column), [validity, pa.py_buffer(column)]))
+    arrays = list(map(label_array, sheet.labels.values()))
+    arrays += map(number_array, np.ascontiguousarray(sheet.values.T))
     return pa.Table.from_arrays(arrays, [*sheet.labels, *sheet.columns])
 
 
-def _label_array(cells: Cells) -> Any:
+def number_array(values: np.ndarray) -> Any:
+    """Of a contiguous vector of floats."""
+    import pyarrow as pa
+
+    gaps = np.isnan(values)
+    validity = pa.py_buffer(np.packbits(~gaps, bitorder="little")) if gaps.any() else None
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(values)])
+
+
+def label_array(cells: Cells) -> Any:
     import pyarrow as pa
 
     try:
@@ -167,9 +174,13 @@ def _label_array(cells: Cells) -> Any:
 
 
 def write(sheet: Sheet) -> bytes:
+    return to_stream(from_sheet(sheet))
+
+
+def to_stream(table: Any) -> bytes:
     import pyarrow as pa
 
-    table, file = from_sheet(sheet), io.BytesIO()
+    file = io.BytesIO()
     with pa.ipc.new_stream(file, table.schema) as writer:
         writer.write_table(table)
     return file.getvalue()

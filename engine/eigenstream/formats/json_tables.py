@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import msgspec
@@ -187,12 +187,21 @@ def number_lists(values: np.ndarray) -> Iterator[bytes]:
         yield orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
 
 
-def write(sheet: Sheet, members: Mapping[str, Any], key: str) -> bytes:
+def matrix(values: np.ndarray) -> bytes:
+    """A list of rows, in which one that was dropped is null."""
+    numbers = b",".join(number_lists(values))
+    if b"n" in numbers:
+        numbers = numbers.replace(b"[%b]" % b",".join([b"null"] * values.shape[1]), b"null")
+    return b"[%b]" % numbers
+
+
+def write(sheet: Sheet, members: dict[str, Any], key: str) -> bytes:
     """An object of `members`, then the numbers under `key`, then any labels."""
-    numbers = b",".join(number_lists(sheet.values))
-    if b"n" in numbers:  # the output of a dropped row
-        numbers = numbers.replace(b"[%b]" % b",".join([b"null"] * len(sheet.columns)), b"null")
-    labels = (
-        b',"labels":' + msgspec.json.encode(sheet.labels, enc_hook=str) if sheet.labels else b""
-    )
-    return b'%b,"%b":[%b]%b}' % (orjson.dumps(members)[:-1], key.encode(), numbers, labels)
+    return with_labels(members | {key: orjson.Fragment(matrix(sheet.values))}, sheet)
+
+
+def with_labels(members: dict[str, Any], sheet: Sheet) -> bytes:
+    if sheet.labels:
+        labels = msgspec.json.encode(sheet.labels, enc_hook=str)
+        members = members | {"labels": orjson.Fragment(labels)}
+    return orjson.dumps(members, option=orjson.OPT_SERIALIZE_NUMPY)

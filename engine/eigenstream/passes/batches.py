@@ -2,25 +2,35 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from eigenstream.columns import Schema
-from eigenstream.errors import Invalid, Placed
+from eigenstream.errors import EigenstreamError, Invalid, Placed
 from eigenstream.gaps import with_gaps_marked
 from eigenstream.moments import Moments
+from eigenstream.options import ReadOptions
+from eigenstream.passes.clusters import result_of
 from eigenstream.passes.plan import band_bytes_for
-from eigenstream.passes.reduction import blas_for_one_walk, reduce_source
-from eigenstream.passes.walks import Recipe, Walk, wrong_length
+from eigenstream.passes.reduction import Save, blas_for_one_walk, cluster_for, reduce_source
+from eigenstream.passes.walks import Parts, Recipe, Walk, wrong_length
 from eigenstream.selection import select_to_accumulate
 from eigenstream.sources import Opener
 from eigenstream.sources.blocks import Block, Source
+from eigenstream.splitting import UNROUTED, UNSPLIT, Routing
 from eigenstream.tables import Table, check_width
 
 #: Gets how much of the current batch is done, and its size. What it raises stops the work.
 Progress = Callable[[int, int], None]
+
+#: The total is offered for saving after this many small files.
+_STAGE_BATCHES = 64
+
+
+def _ignore(*_: Any) -> None:
+    pass
 
 
 def accumulate_batches(
@@ -29,18 +39,24 @@ def accumulate_batches(
     progress: Progress | None = None,
     memory: int | None = None,
     vectors: Mapping[str, np.ndarray] | None = None,
-) -> Moments:
-    def accumulate(**steps: Any) -> Moments:
-        with _Total(opener, progress or _ignore, memory, vectors or {}, steps) as total:
+    routing: Routing = UNROUTED,
+    earlier: Parts | None = None,
+    save: Save = _ignore,
+) -> Parts:
+    """`earlier` is what `save` was given by a pass that this one continues."""
+
+    def accumulate(save: Save = _ignore, **steps: Any) -> Parts:
+        job = _Job(opener, progress or _ignore, memory, vectors or {}, routing, save, steps)
+        with _Total(job, earlier) as total:
             for batch in opener.batches(source):
                 total.add(batch)
             return total.finish()
 
     if opener.options.missing != "mean":
-        return accumulate()
+        return accumulate(save)
     if isinstance(source, Iterator):
         raise Invalid("invalid_option", "missing=mean reads twice, so it cannot take an iterator")
-    measured = accumulate(measures_gaps=True)
+    measured = accumulate(measures_gaps=True)[UNSPLIT]
     if not measured.rows:
         return accumulate()
     sums, shares = np.split(measured.mean, 2)
@@ -48,77 +64,134 @@ def accumulate_batches(
     return accumulate(fill=np.divide(sums, shares, np.full(len(sums), np.nan), where=shares > 0))
 
 
-def _ignore(done: int, size: int) -> None:
-    pass
+@dataclass(frozen=True)
+class _Job:
+    opener: Opener
+    progress: Progress
+    memory: int | None
+    vectors: Mapping[str, np.ndarray]
+    routing: Routing
+    save: Save
+    steps: dict[str, Any] = field(default_factory=dict)
 
 
 class _Total(ExitStack):
-    def __init__(
-        self,
-        opener: Opener,
-        progress: Progress,
-        memory: int | None,
-        vectors: Mapping[str, np.ndarray],
-        steps: dict[str, Any],
-    ) -> None:
+    def __init__(self, job: _Job, earlier: Parts | None) -> None:
         super().__init__()
-        self._opener, self._progress, self._memory = opener, progress, memory
-        self._vectors, self._steps = vectors, steps
+        self._job = job
         self._recipe: Recipe | None = None
         self._walk: Walk | None = None
-        self._parts: list[Moments] = []
+        self._parts: list[Parts] = []
         #: Rows so far, except those of files that were read in parallel.
         self._rows = 0
+        self._small_batches = 0
+        if earlier is not None:
+            self._parts.append(earlier)
+            self._fix_columns(job.opener.schema or _unmasked(earlier[UNSPLIT].schema))
+        elif job.opener.schema is not None:
+            self._fix_columns(job.opener.schema)
 
     def add(self, batch: Source | Table) -> None:
         if isinstance(batch, Table):
             self._add_block(Block(batch), self._rows)
             return
-        with Placed(0, batch.file):
-            if batch.is_small or (self._vectors and not batch.is_addressable):
-                self._walk_through(batch)
-            elif (head := batch.head()) is not None:
-                recipe = replace(self._recipe_for(head), before=self._rows)
-                moments = reduce_source(
-                    batch, recipe, self._memory, lambda done: self._progress(done, batch.size)
+        try:
+            with Placed(0, batch.file):
+                self._add_source(batch)
+        except EigenstreamError as error:
+            if batch.first and not batch.is_addressable and error.row is not None:
+                error.message += (
+                    f" (rows are counted from byte {batch.first:,}, where reading began)"
                 )
-                self._parts = [recipe.merge(*self._parts, moments)]
-                self._rows += batch.size if batch.is_addressable else 0
+            raise
         if batch.size:
-            self._progress(batch.size, batch.size)
+            self._job.progress(batch.size, batch.size)
 
-    def finish(self) -> Moments:
-        for name, vector in self._vectors.items():
+    def finish(self) -> Parts:
+        for name, vector in self._job.vectors.items():
             if len(vector) != self._rows:
                 raise wrong_length(name, vector)
+        if self._recipe is None or not (self._parts or self._walk):
+            return {UNSPLIT: Moments.empty(self._job.opener.schema or Schema())}
+        return self._with(self._recipe)
+
+    def _with(self, recipe: Recipe, *more: Parts) -> Parts:
+        return recipe.merge(*self._parts, *([self._walk.finish()] if self._walk else []), *more)
+
+    def _add_source(self, source: Source) -> None:
+        job, cluster = self._job, cluster_for(source)
+        if (source.is_small and not cluster) or (job.vectors and not source.is_addressable):
+            self._walk_through(source)
+            return
+
+        def report(done: int) -> None:
+            job.progress(done, source.size)
+
         if self._recipe is None:
-            return Moments.empty(self._opener.schema or Schema())
-        return self._recipe.merge(*self._parts, *([self._walk.finish()] if self._walk else []))
+            arguments = (source, job.opener, job.routing)
+            if cluster and not source.is_addressable:  # its first rows must be read for this
+                task = cluster.submit(_first_schema, *arguments, pure=False)
+                self._fix_columns(result_of(task, lambda: report(source.first)))
+            else:
+                self._fix_columns(_first_schema(*arguments))
+        if self._recipe is None or source.first >= source.size:
+            return
+        recipe = replace(self._recipe, before=self._rows)
+
+        def save(done: int, so_far: Callable[[], Parts]) -> None:
+            job.save(done, lambda: self._with(recipe, so_far()))
+
+        parts = reduce_source(source, recipe, job.memory, report, save)
+        self._parts = [recipe.merge(*self._parts, parts)]
+        self._rows += source.size if source.is_addressable else 0
 
     def _walk_through(self, source: Source) -> None:
-        for block in source.blocks(0, source.size, band_bytes_for(self._memory)):
+        self._rows += source.first if source.is_addressable else 0
+        for block in source.blocks(source.first, source.size, band_bytes_for(self._job.memory)):
             self._rows += block.skipped
             self._add_block(block, self._rows)
-            self._progress(block.end, source.size)
+            self._job.progress(block.end, source.size)
+        self._small_batches += 1
+        if self._recipe and self._walk and not self._small_batches % _STAGE_BATCHES:
+            self._job.save(source.size, self._with(self._recipe).copy)
 
     def _add_block(self, block: Block, position: int) -> None:
         if not len(block.table.values) and not block.skipped:
             return
         if self._walk is None:
-            with Placed(0, block.file):
-                recipe = self._recipe_for(block.table)
-            self.enter_context(blas_for_one_walk(len(recipe.schema.columns)))
-            self._walk = Walk(recipe)
+            if self._recipe is None:
+                with Placed(0, block.file):
+                    self._fix_columns(_schema_of(block.table, self._job.opener, self._job.routing))
+            assert self._recipe is not None
+            self.enter_context(blas_for_one_walk(len(self._recipe.schema.columns)))
+            self._walk = Walk(self._recipe)
         self._walk.add(block, position)
         self._rows += len(block.table.values)
 
-    def _recipe_for(self, head: Table) -> Recipe:
-        """The first rows fix the columns."""
-        if self._recipe is None:
-            options, fixed = self._opener.options, self._opener.schema
-            check_width(head.values.shape[1], self._opener.max_columns)
-            marked = with_gaps_marked(head, options.missing_values)
-            schema = fixed or select_to_accumulate(marked, options, None).schema
-            masks_columns = options.missing == "drop" and fixed is None
-            self._recipe = Recipe(options, schema, masks_columns, self._vectors, **self._steps)
-        return self._recipe
+    def _fix_columns(self, schema: Schema | None) -> None:
+        job = self._job
+        if schema is not None:
+            options: ReadOptions = job.opener.options
+            masks = options.missing == "drop" and job.opener.schema is None
+            self._recipe = Recipe(
+                options, schema, masks, job.vectors, routing=job.routing, **job.steps
+            )
+
+
+def _first_schema(source: Source, opener: Opener, routing: Routing) -> Schema | None:
+    return None if (head := source.head()) is None else _schema_of(head, opener, routing)
+
+
+def _schema_of(head: Table, opener: Opener, routing: Routing) -> Schema:
+    """The first rows fix the columns."""
+    check_width(head.values.shape[1], opener.max_columns)
+    marked = with_gaps_marked(head, opener.options.missing_values)
+    return select_to_accumulate(marked, opener.options, None, routing.labels).schema
+
+
+def _unmasked(schema: Schema) -> Schema:
+    """A column that has been empty so far may yet have values."""
+    if not schema.masked:
+        return schema
+    used = {*schema.columns, *schema.masked}
+    return replace(schema, columns=tuple(name for name in schema.fields if name in used), masked=())

@@ -62,18 +62,19 @@ def plan_pass(source: Source, columns: int, memory: int | None) -> Plan:
     return Plan(runs_of(source, columns), workers, fan_in, band_bytes)
 
 
-def runs_of(source: Source, columns: int) -> list[tuple[int, int]]:
+def runs_of(source: Source, columns: int, most: int | None = _MOST_RUNS) -> list[tuple[int, int]]:
     """Cut at the source's own chunks. The cores play no part, so that the sums do not vary."""
     if source.is_small:
-        return [(0, source.size)]
+        return [(source.first, source.size)]
+    size = source.size - source.first
     length = max(
-        min(_RUN_BYTES // source.unit_bytes, source.size // _FEWEST_RUNS),
-        source.size // _MOST_RUNS,
+        min(_RUN_BYTES // source.unit_bytes, size // _FEWEST_RUNS),
+        size // most if most else 0,
         2**19 // source.unit_bytes,
         8 * columns,  # so that a task's d² costs are spread over many rows
     )
     runs = []
-    start = 0
+    start = source.first
     while start < source.size:
         # The last cut within `length`, so that a run of large chunks is a single chunk.
         index = max(

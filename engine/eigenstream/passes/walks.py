@@ -1,5 +1,6 @@
 """One thread's walk over blocks: choose the columns, deal with gaps, and accumulate."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -13,10 +14,16 @@ from eigenstream.gaps import with_gaps_marked
 from eigenstream.kernel import Accumulator
 from eigenstream.moments import Moments, merge
 from eigenstream.options import ReadOptions
-from eigenstream.rows import Rows
 from eigenstream.selection import Selection, select_to_accumulate
 from eigenstream.sources.blocks import Block
+from eigenstream.splitting import UNROUTED, UNSPLIT, Routing
 from eigenstream.tables import Table
+
+#: Moments by part. UNSPLIT is always there, and has the schema.
+Parts = dict[str, Moments]
+
+#: Each holds buffers of a megabyte or more.
+_OPEN_ACCUMULATORS = 8
 
 
 @dataclass(frozen=True)
@@ -30,28 +37,34 @@ class Recipe:
     #: Weights and counts given beside the source, and how many of their rows came before it.
     vectors: Mapping[str, np.ndarray] = field(default_factory=dict)
     before: int = 0
+    routing: Routing = UNROUTED
     #: What gaps are filled with.
     fill: np.ndarray | None = None
     #: Accumulate each column with zeros for gaps, and then where each has a value.
     measures_gaps: bool = False
 
-    def walk(self, blocks: Iterable[Block]) -> Moments:
+    def walk(self, blocks: Iterable[Block]) -> Parts:
         walk = Walk(self)
         for block in blocks:
             walk.add(block, self.before + block.first)
         return walk.finish()
 
-    def merge(self, *parts: Moments) -> Moments:
-        """A part that never saw a column which another saw has a gap in every row."""
-        if not self.masks_columns:
-            return merge(*parts)
-        seen = {name for part in parts for name in part.columns}
-        complete = [part for part in parts if len(part.columns) == len(seen)]
-        lost = sum(part.dropped + part.rows for part in parts if len(part.columns) < len(seen))
-        nothing = Moments.empty(
-            self.keeping(np.array([name in seen for name in self.schema.columns]))
-        )
-        return merge(replace(nothing, dropped=lost), *complete)
+    def merge(self, *results: Parts) -> Parts:
+        """A walk that never saw a column which another saw has a gap in every row."""
+        seen = {name for result in results for name in result[UNSPLIT].columns}
+        gathered: dict[str, list[Moments]] = defaultdict(list)
+        lost = 0
+        for result in results:
+            if len(result[UNSPLIT].columns) < len(seen):
+                lost += sum(moments.dropped + moments.rows for moments in result.values())
+                continue
+            for name, moments in result.items():
+                gathered[name].append(moments)
+        if self.masks_columns:
+            schema = self.keeping(np.array([name in seen for name in self.schema.columns]))
+            gathered[UNSPLIT].insert(0, replace(Moments.empty(schema), dropped=lost))
+        self.routing.check_count(len(gathered) - 1, len(seen))
+        return {name: merge(*moments) for name, moments in gathered.items()}
 
     def keeping(self, live: np.ndarray) -> Schema:
         kept, masked = (tuple(compress(self.schema.columns, flags)) for flags in (live, ~live))
@@ -68,7 +81,8 @@ class Walk:
         self._schema = recipe.keeping(self._live) if recipe.masks_columns else recipe.schema
         if recipe.measures_gaps:
             self._schema = Schema(recipe.schema.columns * 2)
-        self._accumulator: Accumulator | None = None
+        self._open: dict[str, Accumulator] = {}
+        self._closed: Parts = {}
         self._seen = self._lost = 0
 
     def add(self, block: Block, position: int) -> None:
@@ -77,49 +91,68 @@ class Walk:
         self._lost += block.skipped
         if count := len(block.table.values):
             with Placed(position if block.file is None else block.first, block.file):
-                self._add(self._rows(block.table, position))
+                self._add(block.table, position)
             self._seen += count
 
-    def finish(self) -> Moments:
-        moments = self._accumulator.finish() if self._accumulator else Moments.empty(self._schema)
-        return replace(moments, dropped=moments.dropped + self._lost)
+    def finish(self) -> Parts:
+        for name in list(self._open):
+            self._close(name)
+        unsplit = self._closed.get(UNSPLIT, Moments.empty(self._schema))
+        return self._closed | {UNSPLIT: replace(unsplit, dropped=unsplit.dropped + self._lost)}
 
-    def _rows(self, table: Table, position: int) -> Rows:
-        options = self._recipe.options
+    def _add(self, table: Table, position: int) -> None:
+        recipe, options = self._recipe, self._recipe.options
         table = with_gaps_marked(table, options.missing_values)
-        layout = (table.names, table.values.shape[1], table.non_numeric, table.grid)
-        if self._selection is None or layout != self._layout:  # blocks alike are matched once
-            self._selection = select_to_accumulate(table, options, self._recipe.schema)
-            self._layout = layout
-        rows = self._selection.rows(table, options)
-        for name, vector in self._recipe.vectors.items():
+        selection = self._select(table)
+        rows = selection.rows(table, options)
+        for name, vector in recipe.vectors.items():
             part: Any = vector[position : position + len(rows.values)]
             if len(part) < len(rows.values):
                 raise wrong_length(name, vector)
             rows = replace(rows, **{name: part})
-        return rows
-
-    def _add(self, rows: Rows) -> None:
-        if self._schema.masked and self._recipe.masks_columns:
-            live = self._live | ~np.isnan(rows.values).all(axis=0)
-            if (live != self._live).any():  # every earlier row had a gap there
-                self._live, self._schema = live, self._recipe.keeping(live)
-                self._accumulator, self._lost = None, self._seen
-            if not live.any():
+        if self._schema.masked and recipe.masks_columns:
+            self._notice_columns(rows.values)
+            if not self._live.any():
                 self._lost += len(rows.values)
                 return
-            rows = replace(rows, values=rows.values[:, live])
-        if self._recipe.options.missing == "drop":
-            rows = rows.complete(self._schema.columns)
-        elif self._recipe.fill is not None:
-            rows = replace(
-                rows, values=np.where(np.isnan(rows.values), self._recipe.fill, rows.values)
-            )
-        elif self._recipe.measures_gaps:
+            rows = replace(rows, values=rows.values[:, self._live])
+        if recipe.fill is not None:
+            rows = replace(rows, values=np.where(np.isnan(rows.values), recipe.fill, rows.values))
+        elif recipe.measures_gaps:
             present = ~np.isnan(rows.values)
             rows = replace(rows, values=np.hstack([np.where(present, rows.values, 0), present]))
-        self._accumulator = self._accumulator or Accumulator(self._schema)
-        self._accumulator.add(rows)
+        routing = UNROUTED if recipe.measures_gaps else recipe.routing
+        columns, drops = self._schema.columns, options.missing == "drop"
+        for name, some in routing.split(table, selection.names, rows, columns, drops).items():
+            self._accumulator(name).add(some)
+
+    def _select(self, table: Table) -> Selection:
+        recipe = self._recipe
+        layout = (table.names, table.values.shape[1], table.non_numeric, table.grid)
+        if self._selection is None or layout != self._layout:  # blocks alike are matched once
+            self._selection = select_to_accumulate(
+                table, recipe.options, recipe.schema, recipe.routing.labels
+            )
+            self._layout = layout
+        return self._selection
+
+    def _notice_columns(self, values: np.ndarray) -> None:
+        live = self._live | ~np.isnan(values).all(axis=0)
+        if (live != self._live).any():  # every earlier row had a gap there
+            self._live, self._schema = live, self._recipe.keeping(live)
+            self._open, self._closed, self._lost = {}, {}, self._seen
+
+    def _accumulator(self, name: str) -> Accumulator:
+        if name not in self._open:
+            if len(self._open) == _OPEN_ACCUMULATORS:
+                self._close(next(reversed(self._open)))
+            self._open[name] = Accumulator(self._schema)
+        return self._open[name]
+
+    def _close(self, name: str) -> None:
+        moments = self._open.pop(name).finish()
+        self._closed[name] = self._closed[name] + moments if name in self._closed else moments
+        self._recipe.routing.check_count(len(self._closed) - 1, len(moments.columns))
 
 
 def wrong_length(name: str, vector: np.ndarray) -> Invalid:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream import zipped
 from eigenstream.columns import Schema
 from eigenstream.containers import feature_dims_like
 from eigenstream.errors import Invalid, Placed, Unreadable, quote
@@ -33,8 +34,6 @@ from eigenstream.tables import MAX_COLUMNS, Table
 from eigenstream.xarrays import axes_of, data_array, is_xarray
 from eigenstream.zarr_nodes import open_node
 
-_ZIP_MAGIC = b"PK\x03\x04"
-
 
 @dataclass(frozen=True)
 class Opener:
@@ -45,7 +44,9 @@ class Opener:
     max_columns: int = MAX_COLUMNS
 
     def batches(self, source: Any) -> Iterator[Source | Table]:
-        if isinstance(source, str | os.PathLike):
+        if isinstance(source, Source):
+            yield source
+        elif isinstance(source, str | os.PathLike):
             yield from self._at(os.fspath(source))
         elif type(source).__module__.startswith("zarr."):
             yield self._zarr(source)
@@ -83,24 +84,29 @@ class Opener:
         known = feature_dims_like(axes, self.schema.grid if self.schema else None)
         return Layout(axes, self.options.feature_dims or known, self.max_columns)
 
+    def _hints(self) -> Hints:
+        return Hints(self.options, self.schema.fields if self.schema else (), self.max_columns)
+
     def _at(self, location: str) -> Iterator[Source | Table]:
-        hints = Hints(self.options, self.schema.fields if self.schema else (), self.max_columns)
         if os.path.exists(location) and not (os.path.isfile(location) or os.path.isdir(location)):
             with open(location, "rb") as pipe:  # it cannot be read twice, or in pieces
                 data = pipe.read()
-            yield sniff(data).read(data, hints)
+            yield sniff(data).read(data, self._hints())
             return
-        found = entries(location)
-        if not any(entry.size or entry.is_store for entry in found):
-            raise Unreadable("empty_input", f"there is nothing to read in {quote(location)}")
+        found = listed(location)
+        yield from self.sources(found, is_alone=len(found) == 1)
+
+    def sources(self, found: Iterable[Entry], is_alone: bool) -> Iterator[Source]:
+        """Each array by itself, and files of tables that follow each other as one."""
+        hints = self._hints()
         tables: list[TableFile] = []
         for entry in found:
             head = b"" if entry.is_store else _head(entry)
-            if entry.is_store or head.startswith((_ZIP_MAGIC, *NPY.magic)):
+            if entry.is_store or head.startswith((zipped.MAGIC, *NPY.magic)):
                 if tables:
                     yield TableFiles(tables)
                     tables = []
-                yield from self._array_at(entry, head, is_alone=len(found) == 1)
+                yield from self._array_at(entry, head, is_alone)
             elif head:
                 tables.append(TableFile(entry, head.startswith(gzip_bodies.MAGIC), hints))
         if tables:
@@ -114,9 +120,17 @@ class Opener:
             else:
                 node = open_node(_local_zip(entry, stack) if head else entry.location)
                 matrix = self._zarr(node)
+                matrix.is_private = bool(head) and entry.location.startswith(S3)
                 stack.enter_context(node.store)
-            matrix.file = name
+            matrix.file, matrix.location = name, entry.location
             yield matrix
+
+
+def listed(location: str) -> list[Entry]:
+    found = entries(location)
+    if not any(entry.size or entry.is_store for entry in found):
+        raise Unreadable("empty_input", f"there is nothing to read in {quote(location)}")
+    return found
 
 
 def _head(entry: Entry) -> bytes:

@@ -30,6 +30,10 @@ class Source(ABC):
     is_addressable: bool = True
     #: Its name in errors, if it is one of several.
     file: str | None = None
+    #: Where reading starts. What lies before has been read already.
+    first: int = 0
+    #: Whether only this process can read it, so that a cluster is of no use.
+    is_private: bool = False
 
     @property
     @abstractmethod

@@ -46,6 +46,9 @@ class Layout:
 
 
 class Matrix(Source):
+    #: Its path or URL, if it has one.
+    location = ""
+
     def __init__(self, layout: Layout, dtype: np.dtype) -> None:
         check_real(dtype)
         self.layout = layout
@@ -97,6 +100,7 @@ class SlicedMatrix(Matrix):
     def __init__(self, array: Any, layout: Layout) -> None:
         super().__init__(layout, np.dtype(array.dtype))
         self._array = array
+        self.is_private = isinstance(array, np.ndarray)
 
     def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
         for first, box in self.row_boxes(start, stop, min(band_bytes, BLOCK_BYTES)):

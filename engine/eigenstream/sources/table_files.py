@@ -1,8 +1,9 @@
 """Files of tables, end to end as one source whose units are bytes."""
 
 import gzip
+import zlib
 from bisect import bisect, bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import IO, Any
@@ -25,6 +26,7 @@ from eigenstream.locations import Entry
 from eigenstream.sources.blocks import BLOCK_BYTES, Block, Source
 from eigenstream.sources.text_files import (
     TEXT_BLOCK,
+    Span,
     can_split,
     csv_layout_of,
     csv_tables_in,
@@ -33,6 +35,7 @@ from eigenstream.sources.text_files import (
 from eigenstream.tables import Table
 
 HEAD_BYTES = 2**16
+_TAIL_BYTES = 2**12
 
 
 class TableFile:
@@ -44,6 +47,8 @@ class TableFile:
         self.cuts: Sequence[int] = [0]
         self._group_cuts: list[int] = []
         self._layout: Layout | None = None
+        self._is_lines = False
+        self._tails: dict[int, int] = {}
         with self._open() as file:
             head = file.read(HEAD_BYTES)
             self._format = sniff(head)
@@ -56,9 +61,24 @@ class TableFile:
                 and not self._is_gzip
                 and (self._format is CSV or json_tables.is_lines(head))
             ):
+                self._is_lines = True
                 self.cuts = range(0, max(1, entry.size - TEXT_BLOCK), 2 * TEXT_BLOCK)
                 if self._format is CSV and len(self.cuts) > 1:
                     self._layout = csv_layout_of(file, hints)
+
+    def tail(self, size: int) -> int:
+        """A checksum of the last bytes that the file had at that size."""
+        if size not in self._tails:
+            self._tails[size] = zlib.crc32(self._bytes_before(size, _TAIL_BYTES))
+        return self._tails[size]
+
+    def can_grow_from(self, size: int) -> bool:
+        return self._is_lines and self._bytes_before(size, 1) == b"\n"
+
+    def _bytes_before(self, position: int, count: int) -> bytes:
+        with self.entry.open() as file:
+            file.seek(max(0, position - count))
+            return file.read(min(position, count))
 
     def blocks(self, start: int, stop: int, before: int, band_bytes: int) -> Iterator[Block]:
         """`before` is the size of the files before this one."""
@@ -84,16 +104,21 @@ class TableFile:
                 raise Unreadable("unreadable_source", f"the text is damaged: {error}") from None
 
     def _tables(self, file: IO[bytes], start: int, stop: int, size: int) -> Iterator[Table]:
-        end = stop if stop < self.entry.size else None
+        # Lines that are added while the file is read are left for a later import.
+        span = Span(
+            start,
+            stop if stop < self.entry.size else None,
+            self.entry.size if self._is_lines else None,
+        )
         if self._format is PARQUET:
             groups = range(*(bisect_left(self._group_cuts, edge) for edge in (start, stop)))
             yield from parquet_tables.stream(file, self._hints, groups, size)
         elif self._format is ARROW:
             yield from arrow_tables.stream(file, self._hints, size)
         elif self._format is CSV:
-            yield from csv_tables_in(file, self._hints, start, end, self._layout)
+            yield from csv_tables_in(file, self._hints, span, self._layout)
         elif self._format is JSON:
-            yield from json_tables_in(file, self._hints, start, end)
+            yield from json_tables_in(file, self._hints, span)
         else:
             yield self._format.read(file.read(), self._hints)
 
@@ -102,10 +127,10 @@ class TableFiles(Source):
     unit_bytes = 1
     is_addressable = False
 
-    def __init__(self, files: Sequence[TableFile]) -> None:
-        self._files = files
-        *self._offsets, self.size = accumulate((file.entry.size for file in files), initial=0)
-        placed = zip(files, self._offsets, strict=True)
+    def __init__(self, files: Sequence[TableFile], first: int = 0) -> None:
+        self.files, self.first = files, first
+        *self.offsets, self.size = accumulate((file.entry.size for file in files), initial=0)
+        placed = zip(files, self.offsets, strict=True)
         self.starts = [offset + cut for file, offset in placed for cut in file.cuts]
 
     @property
@@ -113,16 +138,21 @@ class TableFiles(Source):
         return self.size < 2 * TEXT_BLOCK or len(self.starts) == 1
 
     def head(self) -> Table | None:
-        tables = (block.table for block in self.blocks(0, self.size, BLOCK_BYTES))
+        tables = (block.table for block in self.blocks(self.first, self.size, BLOCK_BYTES))
         return next((table for table in tables if len(table.values)), None)
 
     def footprint(self, band_bytes: int) -> int:
-        return (
-            20 * TEXT_BLOCK
-        )  # the text in several forms, and up to four times its size in numbers
+        # The text in several forms, and up to four times its size in numbers.
+        return 20 * TEXT_BLOCK
+
+    def run(self, start: int, stop: int, band_bytes: int) -> Iterable[Block]:
+        """A task is sent only its own files."""
+        first = bisect(self.offsets, start) - 1
+        own, offset = self.files[first : bisect_left(self.offsets, stop)], self.offsets[first]
+        return Source.run(TableFiles(own), start - offset, stop - offset, band_bytes)
 
     def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        for index in range(bisect(self._offsets, start) - 1, bisect_left(self._offsets, stop)):
-            file, offset = self._files[index], self._offsets[index]
+        for index in range(bisect(self.offsets, start) - 1, bisect_left(self.offsets, stop)):
+            file, offset = self.files[index], self.offsets[index]
             span = max(0, start - offset), min(file.entry.size, stop - offset)
             yield from file.blocks(*span, offset, band_bytes)

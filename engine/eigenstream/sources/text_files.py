@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -18,23 +18,34 @@ _LONGEST_ROW = 2**26
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
+class Span(NamedTuple):
+    """The lines that begin from byte `start` up to byte `stop`, or up to the end."""
+
+    start: int = 0
+    stop: int | None = None
+    #: Where the file is taken to end.
+    size: int | None = None
+
+
 def can_split(head: bytes) -> bool:
     """Whether a byte anywhere in the file can be told to end a line."""
     return b"\n" in head and not head.startswith(_UTF16_MARKS)
 
 
 def csv_layout_of(file: IO[bytes], hints: Hints) -> Layout:
-    return find_layout(decode(next(_line_blocks(file, 0, None), b"")), hints)
+    return find_layout(decode(next(_line_blocks(file, Span()), b"")), hints)
 
 
 def csv_tables_in(
-    file: IO[bytes], hints: Hints, start: int, stop: int | None, layout: Layout | None = None
+    file: IO[bytes], hints: Hints, span: Span, layout: Layout | None = None
 ) -> Iterator[Table]:
-    """The lines that begin from byte `start` up to byte `stop`. Past 0, give the `layout`.
+    """Give the `layout` if it is known.
 
     A cut inside a quoted cell is an error in the stretch before it, whose last quote stays open.
     """
-    blocks = _line_blocks(file, start, stop)
+    start, stop, _ = span
+    layout = layout or (csv_layout_of(file, hints) if start else None)
+    blocks = _line_blocks(file, span)
     held = decode(next(blocks, b""))
     layout = layout or find_layout(held, hints)
     if not start:
@@ -44,15 +55,15 @@ def csv_tables_in(
         if not csv_tables.ends_inside_quotes(held, layout):
             yield csv_tables.read_rows(held, layout, whole=False, last=False)
             held, is_whole = "", False
-        _check_length(held)
+        check_length(held)
         held += decode(block)
     yield csv_tables.read_rows(held, layout, whole=is_whole, last=stop is None)
 
 
-def json_tables_in(file: IO[bytes], hints: Hints, start: int, stop: int | None) -> Iterator[Table]:
+def json_tables_in(file: IO[bytes], hints: Hints, span: Span) -> Iterator[Table]:
     head = _as_utf8(file, 0).read(TEXT_BLOCK).removeprefix(codecs.BOM_UTF8)
-    if start or json_tables.is_lines(head):
-        for block in _line_blocks(file, start, stop):
+    if span.start or json_tables.is_lines(head):
+        for block in _line_blocks(file, span):
             yield json_tables.read_lines(block, hints)
     elif head.lstrip().startswith(b"[") and head.lstrip()[1:].lstrip().startswith((b"[", b"{")):
         for block in _element_blocks(_as_utf8(file, 0)):
@@ -69,16 +80,16 @@ def _as_utf8(file: IO[bytes], start: int) -> IO[bytes]:
     return codecs.EncodedFile(file, "utf-8", "utf-16") if is_wide else file
 
 
-def _line_blocks(file: IO[bytes], start: int, stop: int | None) -> Iterator[bytes]:
+def _line_blocks(file: IO[bytes], span: Span) -> Iterator[bytes]:
     def next_line(position: int) -> int:
         file.seek(position - 1)
         line = b""
         while (more := file.read(_LINE_STEP)) and b"\n" not in more:
-            _check_length(line := line + more)
+            check_length(line := line + more)
         return position - 1 + len(line) + more.find(b"\n") + 1
 
-    start, stop = start and next_line(start), stop and next_line(stop)
-    remaining = float("inf") if stop is None else stop - start
+    start, stop = span.start and next_line(span.start), span.stop and next_line(span.stop)
+    remaining = min(stop or float("inf"), span.size or float("inf")) - start
     stream, held = _as_utf8(file, start), b""
     while remaining > 0 and (block := stream.read(int(min(TEXT_BLOCK, remaining)))):
         remaining -= len(block)
@@ -86,7 +97,7 @@ def _line_blocks(file: IO[bytes], start: int, stop: int | None) -> Iterator[byte
         if cut and len(block) >= TEXT_BLOCK:
             yield held + memoryview(block)[:cut]
             held, block = b"", block[cut:]
-        _check_length(held := held + block)
+        check_length(held := held + block)
     if held:
         yield held
 
@@ -105,12 +116,12 @@ def _element_blocks(file: IO[bytes]) -> Iterator[bytes]:
         if len(commas):
             yield held[: commas[-1]] + b"]"
             held = b"[" + held[commas[-1] + 1 :]
-        _check_length(held)
+        check_length(held)
         held += block
     yield held
 
 
-def _check_length(row: bytes | str) -> None:
+def check_length(row: bytes | bytearray | str) -> None:
     if len(row) > _LONGEST_ROW:
         raise Unreadable(
             "unreadable_source", "a row runs past 64 MB; is a quotation mark left open?"

@@ -1,7 +1,7 @@
 """A Zarr array as blocks of whole rows."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect, bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, pairwise
@@ -110,8 +110,11 @@ class ZarrMatrix(Matrix):
         return memory + (2 * band * 8 // self.dtype.itemsize if self._packing.applies else 0)
 
     def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        first_band, last_band = bisect_left(self.starts, start), bisect_left(self.starts, stop)
-        edges = chain(self.starts[first_band:last_band], [stop])
+        # An array that has grown is taken up where it ended, which may be inside a chunk.
+        first_band, last_band = bisect(self.starts, start) - 1, bisect_left(self.starts, stop)
+        edges = (
+            chain([start], self.starts[first_band + 1 : last_band], [stop]) if start < stop else ()
+        )
         with self._array.reader() as reader:
             for band, (top, bottom) in enumerate(pairwise(edges), first_band):
                 # The usual case, kept short because small chunks come by the thousand.
@@ -119,7 +122,7 @@ class ZarrMatrix(Matrix):
                     self._chunks_are_bands and (bottom - top) * self.unit_bytes <= band_bytes
                 )
                 if is_one_block and (chunk := self._array.chunk(reader, (band, 0))) is not None:
-                    yield self.block(top, self._packing.unpack(chunk))
+                    yield self.block(top, self._packing.unpack(chunk[top - bottom :]))
                     continue
                 # A band larger than the budget is built in slices, decoding its chunks for each.
                 for first, box in self.row_boxes(top, bottom, band_bytes):

@@ -10,7 +10,7 @@ import click
 from eigenstream.errors import EigenstreamError
 from eigenstream_service.allocator import keep_freed_memory
 
-_COMMANDS = ("serve", "fit", "project")
+_COMMANDS = ("serve", "fit", "project", "push", "backup", "restore")
 
 
 class _Commands(click.Group):

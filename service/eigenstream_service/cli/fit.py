@@ -10,7 +10,8 @@ from eigenstream import Model, fit
 from eigenstream.archive import check_target
 from eigenstream.errors import listing
 from eigenstream.options import FitOptions, SourceOptions
-from eigenstream_service.cli.flags import flags_for, given_options
+from eigenstream.passes.clusters import connected
+from eigenstream_service.cli.flags import flags_for, for_cluster, given_options, scheduler_flag
 from eigenstream_service.cli.progress import progress_bar
 
 _MOST_LINES = 30
@@ -22,15 +23,26 @@ _BAR_WIDTH = 20
 @click.option("-o", "--output", type=Path, metavar="MODEL.zarr", help="Save the model here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the model as JSON.")
 @click.option("--memory", metavar="SIZE", help="The memory that a pass may use.  [default: 1GB]")
+@scheduler_flag
 def command(
-    sources: tuple[str, ...], output: Path | None, as_json: bool, memory: str | None, **flags: Any
+    sources: tuple[str, ...],
+    output: Path | None,
+    as_json: bool,
+    memory: str | None,
+    scheduler: str | None,
+    **flags: Any,
 ) -> None:
     """Fit a model to Zarr arrays, table files, folders, globs or s3:// URLs."""
     options = given_options(FitOptions, flags) | given_options(SourceOptions, flags)
     if output is not None:
         check_target(output, "model")  # before the pass, which may be long
-    with progress_bar("Reading") as progress:
-        model = fit(sources, memory=memory, progress=progress, **options)
+    with connected(scheduler), progress_bar("Reading") as progress:
+        model = fit(
+            [for_cluster(source, scheduler) for source in sources],
+            memory=memory,
+            progress=progress,
+            **options,
+        )
     if output is not None:
         model.save(output)
     if as_json:

@@ -1,5 +1,6 @@
 """The engine's options as command-line flags."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,16 @@ from msgspec import inspect
 from eigenstream.options import Options, is_list, option_fields, parse_options, value_type
 
 _METAVARS = {inspect.IntType: "N", inspect.FloatType: "SHARE", inspect.VarTupleType: "A,B,…"}
+
+
+scheduler_flag = click.option(
+    "--scheduler", metavar="ADDRESS", help="Read the source on this dask.distributed cluster."
+)
+
+
+def for_cluster(source: str, scheduler: str | None) -> str:
+    """Workers have working folders of their own."""
+    return os.path.abspath(source) if scheduler and "://" not in source else source
 
 
 def flags_for(*kinds: type[Options]) -> list[click.Parameter]:

@@ -9,11 +9,12 @@ import click
 from eigenstream import Model, load
 from eigenstream.errors import Invalid, quote
 from eigenstream.options import BulkProjectOptions
+from eigenstream.passes.clusters import connected
 from eigenstream.projections import project_source
 from eigenstream.targets import provenance, save_scores
 from eigenstream.targets.scores import flat_sheets
 from eigenstream.targets.table_files import write_csv
-from eigenstream_service.cli.flags import flags_for, given_options
+from eigenstream_service.cli.flags import flags_for, for_cluster, given_options, scheduler_flag
 from eigenstream_service.cli.progress import progress_bar
 
 
@@ -27,13 +28,16 @@ from eigenstream_service.cli.progress import progress_bar
     metavar="SCORES",
     help="A new .zarr, .parquet, .csv or .npy. Default: print CSV.",
 )
-def command(model_path: str, source: str, output: Path | None, **flags: Any) -> None:
+@scheduler_flag
+def command(
+    model_path: str, source: str, output: Path | None, scheduler: str | None, **flags: Any
+) -> None:
     """Turn a source's rows into scores, in order."""
     options = BulkProjectOptions(**given_options(BulkProjectOptions, flags))
     if not isinstance(model := load(model_path), Model):
         raise Invalid("not_a_model", f"{quote(model_path)} holds Moments; decompose them first")
-    with progress_bar("Projecting") as progress:
-        batches = project_source(model, source, options, progress)
+    with connected(scheduler), progress_bar("Projecting") as progress:
+        batches = project_source(model, for_cluster(source, scheduler), options, progress)
         if output is None:
             write_csv(flat_sheets(batches), sys.stdout.buffer, {})
         else:

@@ -1,8 +1,12 @@
-"""Liveness and readiness."""
+"""Liveness, readiness and metrics."""
+
+import asyncio
 
 from starlette.responses import Response
 
 from eigenstream.options import Options
+from eigenstream_service import metrics
+from eigenstream_service.problems import Busy
 from eigenstream_service.routes.calls import Call
 from eigenstream_service.routes.operations import operation
 from eigenstream_service.routes.replies import json_response
@@ -18,6 +22,15 @@ async def check_liveness(call: Call[Options]) -> Response:
 
 @operation("GET", "/readyz", reply=Health)
 async def check_readiness(call: Call[Options]) -> Response:
-    """The database answers too."""
+    """The database answers too, and the process is not shutting down."""
+    if call.context.stopping.is_set():
+        raise Busy("stopping", "this process is shutting down")
     await call.context.read(lambda connection: streams.page(connection, "", 1))
     return json_response(Health())
+
+
+@operation("GET", "/metrics", reply="text")
+async def get_metrics(call: Call[Options]) -> Response:
+    """Prometheus metrics, summed over this replica's processes."""
+    text = await asyncio.to_thread(metrics.exposition, call.context.database)
+    return Response(text, media_type="text/plain; version=0.0.4")

@@ -14,12 +14,12 @@ from eigenstream.errors import quote
 from eigenstream.options import Options
 from eigenstream_service import schemas
 from eigenstream_service.leases import describe
-from eigenstream_service.names import NAME_SECONDS
+from eigenstream_service.names import NAME_SECONDS, find_stream
 from eigenstream_service.problems import NotFound
 from eigenstream_service.retries import Reply
-from eigenstream_service.routes.calls import Call
+from eigenstream_service.routes.calls import STREAM_NAME, Call
 from eigenstream_service.routes.operations import operation
-from eigenstream_service.routes.replies import json_response, keyed_response
+from eigenstream_service.routes.replies import Limit, json_response, keyed_response
 from eigenstream_service.store import jobs
 
 _POLL_SECONDS = 0.05
@@ -32,13 +32,42 @@ class WaitOptions(Options, frozen=True):
     ] = 0
 
 
+class JobPaging(Options, frozen=True):
+    stream: Annotated[
+        Annotated[str, Meta(pattern=STREAM_NAME)] | None, Meta(description="Only this stream's.")
+    ] = None
+    after: Annotated[
+        Annotated[int, Meta(ge=1, le=2**62)] | None, Meta(description="Start after this job.")
+    ] = None
+    limit: Limit = 100
+
+
+@operation("GET", "/v1/jobs", reply=schemas.Page[schemas.Job])
+async def list_jobs(call: Call[JobPaging]) -> Response:
+    """The jobs, newest first."""
+    query = call.query
+
+    def page(connection: Connection) -> schemas.Page[schemas.Job]:
+        stream_id = None if query.stream is None else find_stream(connection, query.stream).id
+        found = jobs.page(connection, stream_id, query.after, query.limit + 1)
+        items = [describe(job) for job in found[: query.limit]]
+        following = call.page_after(items[-1].id) if len(found) > len(items) else None
+        return schemas.Page[schemas.Job](items=items, next=following)
+
+    return json_response(await call.context.read(page))
+
+
 @operation("GET", "/v1/jobs/{id}", reply=schemas.Job)
 async def get_job(call: Call[WaitOptions]) -> Response:
     """A job's state and progress, and then its result or its error."""
     deadline = time.monotonic() + call.query.wait
     while True:
         job = await call.context.read(lambda connection: _find(connection, call))
-        if job.state not in jobs.UNFINISHED or time.monotonic() >= deadline:
+        if (
+            job.state not in jobs.UNFINISHED
+            or time.monotonic() >= deadline
+            or call.context.stopping.is_set()
+        ):
             return await _settled(job)
         await asyncio.sleep(_POLL_SECONDS)
 
@@ -51,7 +80,7 @@ async def cancel_job(call: Call[Options]) -> Response:
         jobs.cancel(connection, _find(connection, call).id)
         return _find(connection, call)
 
-    return await _settled(await call.context.write(cancel))
+    return await _settled(await call.context.write(None, cancel))
 
 
 async def start_job(

@@ -2,17 +2,18 @@
 
 import asyncio
 import json
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 from sqlalchemy import Connection
 from starlette.responses import Response
 
+from eigenstream import zipped
+from eigenstream.errors import NotPossible, listing
 from eigenstream.model import Model
-from eigenstream.options import FitOptions, Options, parse_options
+from eigenstream.options import Options
+from eigenstream.soundness import sound_model
 from eigenstream.tables import Sheet
 from eigenstream_service import fits, schemas
 from eigenstream_service.names import NAME_SECONDS, find_model, find_stream
@@ -23,12 +24,15 @@ from eigenstream_service.routes.replies import (
     MODEL_HEADER,
     Limit,
     ReplyFormat,
+    file_response,
     json_response,
     keyed_response,
     negotiate,
+    rows_json,
     sheet_response,
 )
-from eigenstream_service.store import models
+from eigenstream_service.store import models, tags
+from eigenstream_service.stream_options import StreamFitOptions
 
 MODEL = STREAM + "/models/{model}"
 
@@ -52,16 +56,32 @@ class LoadingsQuery(TableFormat, frozen=True):
     rotation: Annotated[Literal["varimax"] | None, Meta(description="Rotate the loadings.")] = None
 
 
-@operation("POST", f"{STREAM}/models", body=FitOptions, reply=schemas.Model, status=201, keyed=True)
+@operation(
+    "POST", f"{STREAM}/models", body=StreamFitOptions, reply=schemas.Model, status=201, keyed=True
+)
 async def fit_model(call: Call[Options]) -> Response:
-    """Decompose every acknowledged row into a new model. `Prefer: respond-async` makes it a job."""
-    name, (given, body) = call.stream, await call.options(FitOptions)
-    as_job = b"respond-async" in call.headers.get(b"prefer", b"").lower()
-    reply = await asyncio.get_running_loop().run_in_executor(
-        None if as_job else call.context.fit_threads,
-        fits.submit if as_job else fits.fit_now,
-        *(call.context.database, name, parse_options(FitOptions, given), call.retry(body)),
-    )
+    """Decompose the acknowledged rows into a new model. `Prefer: respond-async` makes it a job.
+
+    A model's zipped file as the body publishes that model instead.
+    """
+    name, context = call.stream, call.context
+    database, settings = context.database, context.settings
+    if await call.starts_with(zipped.MAGIC):
+        record, body = await call.file()
+        model = await asyncio.to_thread(sound_model, record)
+        reply = await asyncio.to_thread(
+            fits.publish, database, settings, name, model, call.retry(body)
+        )
+    else:
+        given, body = await call.options(StreamFitOptions)
+        arguments = (name, StreamFitOptions(**given), call.retry(body))
+        if b"respond-async" in call.headers.get(b"prefer", b"").lower():
+            reply = await asyncio.to_thread(fits.submit, database, settings, *arguments)
+        else:
+            loop = asyncio.get_running_loop()
+            reply = await loop.run_in_executor(
+                context.fit_threads, fits.fit_now, database, *arguments
+            )
     if reply.status == 202:
         return job_response(reply)
     await asyncio.sleep(NAME_SECONDS)
@@ -79,8 +99,7 @@ async def list_models(call: Call[ModelPaging]) -> Response:
         stream = find_stream(connection, name)
         found = models.page(connection, stream.id, call.query.after, limit + 1)
         items = [schemas.Model.model_validate_json(summary) for summary in found[:limit]]
-        path = call.scope["path"]
-        following = f"{path}?after={items[-1].version}&limit={limit}" if found[limit:] else None
+        following = call.page_after(items[-1].version) if found[limit:] else None
         return schemas.Page[schemas.Model](items=items, next=following).model_dump_json()
 
     return json_response(await call.context.read(page))
@@ -99,21 +118,25 @@ async def get_model(call: Call[ModelFormat]) -> Response:
         version, response = await call.context.read(summary)
     else:
         version, model = await call.context.names.model(name, reference)
-        response = Response(await asyncio.to_thread(_zipped, model), media_type="application/zip")
-        response.headers["Content-Disposition"] = (
-            f'attachment; filename="{name}-{version}.zarr.zip"'
-        )
+        response = await asyncio.to_thread(file_response, model, f"{name}-{version}")
     response.headers[MODEL_HEADER] = str(version)
     return response
 
 
 @operation("DELETE", MODEL, status=204)
 async def delete_model(call: Call[Options]) -> Response:
-    """Delete a model. Its version is never used again."""
+    """Delete a model that has no tag. Its version is never used again."""
     name, reference = call.stream, call.path_value("model")
-    await call.context.write(
-        lambda found: models.delete(found, find_model(found, name, reference).id)
-    )
+
+    def delete(connection: Connection) -> None:
+        key = find_model(connection, name, reference)
+        tagged = tags.of_stream(connection, find_stream(connection, name).id)
+        if held := [tag for tag, version in tagged.items() if version == key.version]:
+            message = f"model {key.version} is tagged {listing(held)}; move or delete that first"
+            raise NotPossible("model_tagged", message)
+        models.delete(connection, key.id)
+
+    await call.context.write(name, delete)
     await asyncio.sleep(NAME_SECONDS)
     return Response(status_code=204)
 
@@ -141,12 +164,5 @@ async def _table(call: Call[TableFormat], sheet_of: Callable[[Model], Sheet]) ->
     reply_format = negotiate(call.query.format, call.headers.get(b"accept"))
     version, model = await call.context.names.model(call.stream, call.path_value("model"))
     return await asyncio.to_thread(
-        lambda: sheet_response(sheet_of(model), version, reply_format, "rows")
+        lambda: sheet_response(sheet_of(model), version, reply_format, rows_json)
     )
-
-
-def _zipped(model: Model) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.zip")
-        model.save(path)
-        return path.read_bytes()

@@ -6,21 +6,30 @@ from typing import Any
 
 import msgspec
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
 
+from eigenstream import zipped
 from eigenstream.formats import CSV, FORMATS, JSON, JSON_LINES
-from eigenstream.options import FitOptions, Options, SourceOptions, is_list, option_fields
+from eigenstream.options import Options, is_list, option_fields
 from eigenstream_service import schemas
 from eigenstream_service.imports import ImportOptions
 from eigenstream_service.projections import ProjectionOptions
 from eigenstream_service.routes.calls import STREAM_NAME
 from eigenstream_service.routes.operations import Operation
 from eigenstream_service.routes.replies import MODEL_HEADER, PROBLEM_JSON
+from eigenstream_service.routes.tags import TagOptions
+from eigenstream_service.stream_options import TAG_NAME, StreamFitOptions, StreamSettings
 
 _TEXT = {"type": "string"}
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
+_FILE = {zipped.MEDIA_TYPE: _BINARY}
+_REFERENCE = {"schema": _TEXT, "description": "A version, a tag or latest.", "example": "latest"}
 _PATH_PARAMETERS: dict[str, dict[str, Any]] = {
     "stream": {"schema": _TEXT | {"pattern": STREAM_NAME}, "example": "demo"},
-    "model": {"schema": _TEXT, "description": "A version, or latest.", "example": "latest"},
+    "model": _REFERENCE,
+    "other": _REFERENCE,
+    "tag": {"schema": _TEXT | {"pattern": TAG_NAME}, "example": "default"},
+    "part": {"schema": _TEXT | {"minLength": 1}, "example": "main"},
     "id": {"schema": {"type": "integer", "minimum": 1}, "example": 1},
 }
 _KEY = {
@@ -31,8 +40,9 @@ _KEY = {
 }
 _PREFER = {"name": "Prefer", "in": "header", "schema": {"enum": ["respond-async"]}}
 _OPTION_EXAMPLES: dict[type[Options], dict[str, Any]] = {
-    FitOptions: {"n_components": 2},
-    SourceOptions: {"header": True},
+    TagOptions: {"model": "latest"},
+    StreamFitOptions: {"n_components": 2},
+    StreamSettings: {"header": True},
     ImportOptions: {"source": "measurements.zarr"},
     ProjectionOptions: {"source": "measurements.zarr", "target": "scores.parquet"},
 }
@@ -80,7 +90,7 @@ def add_operation(api: FastAPI, operation: Operation) -> None:
 
     handler = operation.handler
     api.add_api_route(
-        operation.path,
+        operation.path.replace("{part}", "{part:path}"),  # a part's name may hold a slash
         endpoint,
         methods=[operation.method],
         name=handler.__name__,
@@ -88,7 +98,8 @@ def add_operation(api: FastAPI, operation: Operation) -> None:
         description=inspect.getdoc(handler),
         tags=[handler.__module__.rpartition(".")[2]],
         status_code=operation.status,
-        response_model=operation.reply,
+        response_model=None if isinstance(operation.reply, str) else operation.reply,
+        response_class=Response if isinstance(operation.reply, str) else JSONResponse,
         responses=_responses(operation),
         openapi_extra=_request(operation),
     )
@@ -119,24 +130,30 @@ def _request(operation: Operation) -> dict[str, Any]:
         schema = _option_schema(field)
         described = {"name": name, "in": "query", "description": schema.pop("description")}
         # A query leaves an option out; it has no null.
-        schema |= next((s for s in schema.pop("anyOf", [{}]) if s.get("type") != "null"), {})
+        if kinds := [kind for kind in schema.pop("anyOf", ()) if kind.get("type") != "null"]:
+            schema |= kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
         style = {"explode": False} if is_list(field.type) else {}
         parameters.append(described | {"required": field.required, "schema": schema} | style)
     if operation.keyed:
         parameters.append(_KEY)
-    if operation.body is FitOptions:
+    if operation.body is StreamFitOptions:
         parameters.append(_PREFER)
     request: dict[str, Any] = {"parameters": parameters}
-    if operation.body is not None:
+    if isinstance(body := operation.body, type):
+        request["requestBody"] = _options_body(body)
+    elif body is not None:
         request["requestBody"] = (
-            _ROWS_BODY if operation.body == "rows" else _options_body(operation.body)
+            _ROWS_BODY if body == "rows" else {"required": True, "content": _FILE}
         )
     return request
 
 
 def _option_schema(field: msgspec.structs.FieldInfo) -> dict[str, Any]:
     has_default = not field.required and field.default not in (None, ())
-    return msgspec.json.schema(field.type) | ({"default": field.default} if has_default else {})
+    schema = msgspec.json.schema(field.type)
+    for nested in schema.pop("$defs", {}).values():  # a reference would not resolve from here
+        schema["anyOf"] = [nested, {"type": "null"}]
+    return schema | ({"default": field.default} if has_default else {})
 
 
 def _options_body(kind: type[Options]) -> dict[str, Any]:
@@ -148,12 +165,20 @@ def _options_body(kind: type[Options]) -> dict[str, Any]:
         "additionalProperties": False,
     }
     content = {JSON.media_types[0]: {"schema": schema, "example": _OPTION_EXAMPLES[kind]}}
-    return {"required": bool(schema["required"]), "content": content}
+    files = _FILE if kind is StreamFitOptions else {}
+    return {"required": bool(schema["required"]), "content": content | files}
 
 
 def _responses(operation: Operation) -> dict[int | str, dict[str, Any]]:
     success: dict[str, Any] = {}
-    if operation.reply in (schemas.Scores, schemas.Rows, schemas.Model):
+    if operation.reply in (
+        schemas.Scores,
+        schemas.Rows,
+        schemas.Model,
+        schemas.Diagnosis,
+        schemas.Drift,
+        schemas.Comparison,
+    ):
         success["headers"] = {MODEL_HEADER: {"schema": {"type": "integer"}}}
     if "format" in option_fields(operation.query):
         tables = {
@@ -162,8 +187,12 @@ def _responses(operation: Operation) -> dict[int | str, dict[str, Any]]:
             if known.write
         }
         is_file = operation.reply is schemas.Model
-        success["content"] = {"application/zip": _BINARY} if is_file else tables
+        success["content"] = _FILE if is_file else tables
+    if isinstance(operation.reply, str):
+        success["content"] = (
+            _FILE if operation.reply == "file" else {"text/plain": {"schema": _TEXT}}
+        )
     responses: dict[int | str, dict[str, Any]] = {operation.status: success}
-    if operation.body is FitOptions:
+    if operation.body is StreamFitOptions:
         responses[202] = {"model": schemas.Job, "description": "With Prefer: respond-async."}
     return responses | {"4XX": _PROBLEM, "5XX": _PROBLEM}

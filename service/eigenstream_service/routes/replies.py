@@ -1,14 +1,19 @@
 """Rendering replies, in the format that the request asks for."""
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
+import orjson
 from msgspec import Meta
 from pydantic import BaseModel
 from starlette.responses import Response
 
+from eigenstream import Model, Moments, zipped
 from eigenstream.errors import listing
 from eigenstream.formats import FORMATS, JSON, Format, json_tables
+from eigenstream.options import DiagnoseOptions
 from eigenstream.tables import Sheet
 from eigenstream_service.problems import NotAcceptable
 from eigenstream_service.retries import Reply
@@ -23,6 +28,9 @@ ReplyFormat = Annotated[
     Meta(description="The reply's format. Overrides Accept."),
 ]
 Limit = Annotated[int, Meta(ge=1, le=1000, description="The most items on a page.")]
+
+#: JSON has room for the model and more, so each kind of reply writes its own.
+JsonWriter = Callable[[Sheet, int], bytes]
 
 _PROBLEM_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -44,15 +52,40 @@ def keyed_response(reply: Reply) -> Response:
     return response
 
 
+def file_response(value: Model | Moments, stem: str) -> Response:
+    disposition = {"Content-Disposition": f'attachment; filename="{stem}.zarr.zip"'}
+    return Response(zipped.to_zip(value), 200, disposition, zipped.MEDIA_TYPE)
+
+
 def sheet_response(
-    sheet: Sheet, version: int, reply_format: Format, key: Literal["scores", "rows"]
+    sheet: Sheet, version: int, reply_format: Format, write_json: JsonWriter
 ) -> Response:
-    if reply_format.write is None:  # JSON, which also has room for the model
-        members = {"model": version} | ({"columns": sheet.columns} if key == "rows" else {})
-        body = json_tables.write(sheet, members, key)
-    else:
-        body = reply_format.write(sheet)
+    write = reply_format.write
+    body = write(sheet) if write else write_json(sheet, version)
     return Response(body, 200, {MODEL_HEADER: str(version)}, reply_format.media_types[0])
+
+
+def scores_json(sheet: Sheet, version: int) -> bytes:
+    return json_tables.write(sheet, {"model": version}, "scores")
+
+
+def rows_json(sheet: Sheet, version: int) -> bytes:
+    return json_tables.write(sheet, {"model": version, "columns": sheet.columns}, "rows")
+
+
+def diagnosis_json(model: Model, options: DiagnoseOptions, sheet: Sheet, version: int) -> bytes:
+    found = model.monitor(options.n_components).diagnosis(sheet.values, options.alpha)
+    members: dict[str, Any] = {"model": version}
+    for name, value in vars(found).items():
+        if not name.endswith("_contributions"):
+            members[name] = np.ascontiguousarray(value) if isinstance(value, np.ndarray) else value
+        elif options.contributions:
+            members["columns"] = model.columns
+            members[name] = None if value is None else orjson.Fragment(json_tables.matrix(value))
+    if options.missing == "drop":
+        verdicts = zip(found.outlier.tolist(), np.isnan(found.t2).tolist(), strict=True)
+        members["outlier"] = [None if is_dropped else flag for flag, is_dropped in verdicts]
+    return json_tables.with_labels(members, sheet)
 
 
 @lru_cache(maxsize=64)

@@ -1,22 +1,35 @@
 """Getting rows into a stream."""
 
+from functools import partial
+
 from starlette.responses import Response
 
-from eigenstream.options import Options, ReadOptions
+from eigenstream.options import Options
 from eigenstream_service import imports, schemas
+from eigenstream_service.chunks import reduce_rows
 from eigenstream_service.imports import ImportOptions
 from eigenstream_service.routes.calls import Call
 from eigenstream_service.routes.jobs import start_job
 from eigenstream_service.routes.operations import STREAM, operation
 from eigenstream_service.routes.replies import keyed_response
+from eigenstream_service.settings import Access
+from eigenstream_service.stream_options import ChunkOptions
 
 
-@operation("POST", f"{STREAM}/chunks", body="rows", reply=schemas.ChunkReply, keyed=True, busy=True)
-async def add_chunk(call: Call[ReadOptions]) -> Response:
+@operation(
+    "POST",
+    f"{STREAM}/chunks",
+    body="rows",
+    reply=schemas.ChunkReply,
+    keyed=True,
+    busy=True,
+    needs=Access.INGEST,
+)
+async def add_chunk(call: Call[ChunkOptions]) -> Response:
     """Add rows, creating the stream if need be. The reply comes once they are on disk."""
     name, upload = call.stream, await call.upload()
-    reply = await call.context.ingest.add(name, upload, call.given, call.retry(upload.data))
-    return keyed_response(reply)
+    reduce = partial(reduce_rows, upload, call.given, call.context.settings.max_parts)
+    return keyed_response(await call.context.ingest.add(name, reduce, call.retry(upload.data)))
 
 
 @operation(

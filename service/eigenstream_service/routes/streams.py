@@ -9,16 +9,19 @@ from sqlalchemy import Connection
 from starlette.responses import Response
 
 from eigenstream.columns import Schema
-from eigenstream.options import Options, SourceOptions
+from eigenstream.options import Options
+from eigenstream.times import format_time
 from eigenstream_service import fits, schemas
+from eigenstream_service.configuration import configure
 from eigenstream_service.names import NAME_SECONDS, find_stream
-from eigenstream_service.parts import stream_moments
+from eigenstream_service.parts import parts_in, window_moments
 from eigenstream_service.payloads import parse_schema
 from eigenstream_service.routes.calls import Call
 from eigenstream_service.routes.operations import STREAM, operation
 from eigenstream_service.routes.replies import Limit, json_response
-from eigenstream_service.store import jobs, streams
+from eigenstream_service.store import jobs, schedules, streams, tags
 from eigenstream_service.store.streams import Stream
+from eigenstream_service.stream_options import StreamSettings, Window
 
 
 class StreamPaging(Options, frozen=True):
@@ -34,7 +37,7 @@ async def list_streams(call: Call[StreamPaging]) -> Response:
     def page(connection: Connection) -> schemas.Page[schemas.StreamSummary]:
         found = streams.page(connection, call.query.after, limit + 1)
         items = [schemas.StreamSummary(**_summary(connection, stream)) for stream in found[:limit]]
-        following = f"/v1/streams?after={items[-1].name}&limit={limit}" if found[limit:] else None
+        following = call.page_after(items[-1].name) if found[limit:] else None
         return schemas.Page[schemas.StreamSummary](items=items, next=following)
 
     return json_response(await call.context.read(page))
@@ -47,17 +50,13 @@ async def get_stream(call: Call[Options]) -> Response:
     return json_response(await call.context.read(lambda connection: _describe(connection, name)))
 
 
-@operation("PUT", STREAM, body=SourceOptions, reply=schemas.Stream)
+@operation("PUT", STREAM, body=StreamSettings, reply=schemas.Stream)
 async def put_stream(call: Call[Options]) -> Response:
-    """Replace a stream's settings, creating it if need be. They are the default reading options."""
-    name, (given, _) = call.stream, await call.options(SourceOptions)
-
-    def put(connection: Connection) -> None:
-        streams.change(
-            connection, streams.find_or_create(connection, name), settings=json.dumps(given)
-        )
-
-    await call.context.write(put)
+    """Replace all of a stream's settings, creating it if need be."""
+    name, (given, _), context = call.stream, await call.options(StreamSettings), call.context
+    await context.write(name, lambda found: configure(found, context.settings, name, given))
+    if "retain" in given:
+        await asyncio.to_thread(context.database.erase_deleted)
     await asyncio.sleep(NAME_SECONDS)
     return json_response(await call.context.read(lambda connection: _describe(connection, name)))
 
@@ -69,11 +68,12 @@ async def delete_stream(call: Call[Options]) -> Response:
 
     def delete(connection: Connection) -> int:
         stream = find_stream(connection, name)
-        jobs.cancel_for_stream(connection, stream.id)
+        jobs.abandon(connection, stream.id)
         streams.delete(connection, stream.id)
         return stream.id
 
-    call.context.database.forget_lock(fits.lock_name(await call.context.write(delete)))
+    call.context.database.forget_lock(fits.lock_name(await call.context.write(name, delete)))
+    await asyncio.to_thread(call.context.database.erase_deleted)
     await asyncio.sleep(NAME_SECONDS)
     return Response(status_code=204)
 
@@ -90,11 +90,17 @@ def _summary(connection: Connection, stream: Stream) -> dict[str, Any]:
 
 def _describe(connection: Connection, name: str) -> schemas.Stream:
     stream = find_stream(connection, name)
-    moments, _ = stream_moments(connection, stream)
+    moments = window_moments(connection, stream, parts_in(connection, stream, Window()))
+    schedule = schedules.find(connection, stream.id)
     summary = _summary(connection, stream)
     summary["rows"] = moments.rows  # the stored count is rounded past 2⁵³
     return schemas.Stream(
         **summary,
         mean=moments.mean.tolist() if moments.rows else None,
-        std=moments.std().tolist() if moments.rows > 1 else None,
+        std=moments.std().tolist() if moments.has_spread else None,
+        tags=tags.of_stream(connection, stream.id),
+        refit=schedule
+        and schemas.Schedule(
+            next=format_time(schedule.due), error=json.loads(schedule.error or "null")
+        ),
     )

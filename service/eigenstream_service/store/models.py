@@ -24,6 +24,11 @@ def find(connection: Connection, stream_id: int, version: int | None) -> ModelKe
     return None if row is None else ModelKey(*row)
 
 
+def newest(connection: Connection, stream_id: int, most: int | None) -> list[ModelKey]:
+    query = _KEYS.order_by(models.c.version.desc()).limit(most)
+    return [ModelKey(*row) for row in connection.execute(query, {"stream": stream_id})]
+
+
 def summary(connection: Connection, model_id: int) -> str | None:
     return connection.execute(select(models.c.summary).where(models.c.id == model_id)).scalar()
 
@@ -46,9 +51,10 @@ def next_version(connection: Connection, stream_id: int) -> int | None:
     return connection.execute(update.returning(streams.c.last_version)).scalar()
 
 
-def add(connection: Connection, stream_id: int, version: int, summary: str, payload: bytes) -> None:
+def add(connection: Connection, stream_id: int, version: int, summary: str, payload: bytes) -> int:
     values = {"stream_id": stream_id, "version": version, "summary": summary, "payload": payload}
-    connection.execute(models.insert(), values)
+    model_id: int = connection.execute(models.insert().returning(models.c.id), values).scalar_one()
+    return model_id
 
 
 def delete(connection: Connection, model_id: int) -> None:

@@ -1,12 +1,16 @@
 """Parts and their pieces."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
 
+from eigenstream_service.store.lookups import among
 from eigenstream_service.store.tables import parts, pieces
+
+#: Pieces are fetched a few tens of megabytes at a time.
+_FETCH_SECONDS = 0.02
 
 
 class Part(NamedTuple):
@@ -15,6 +19,10 @@ class Part(NamedTuple):
     name: str
     source: str | None
     revision: int
+    #: These three are filled only by `of_stream`, and take in the pieces.
+    rows: float = 0
+    pieces: int = 0
+    bytes: int = 0
 
 
 class Piece(NamedTuple):
@@ -31,8 +39,30 @@ class Backlog(NamedTuple):
 
 
 _ALL = select(parts.c.id, parts.c.stream_id, parts.c.name, parts.c.source, parts.c.revision)
-_BY_NAME = _ALL.where(parts.c.stream_id == bindparam("stream"), parts.c.name == bindparam("name"))
+_OF_STREAM = parts.c.stream_id == bindparam("stream")
+_BY_NAMES = _ALL.where(
+    parts.c.stream_id.in_(bindparam("streams")), parts.c.name.in_(bindparam("values"))
+)
+_TOTALS = (
+    _ALL.add_columns(
+        parts.c.rows + func.coalesce(func.sum(pieces.c.rows), 0),
+        func.count(pieces.c.id),
+        func.coalesce(func.length(parts.c.checkpoint), 0)
+        + func.coalesce(func.sum(func.length(pieces.c.payload)), 0),
+    )
+    .select_from(parts.outerjoin(pieces))
+    .where(_OF_STREAM)
+    .group_by(parts.c.name, parts.c.id)
+    .order_by(parts.c.name)
+)
 _APPEND = pieces.insert()
+_CHECKPOINT = select(parts.c.checkpoint).where(parts.c.id == bindparam("part"))
+_PENDING = select(pieces.c.id, pieces.c.work).where(pieces.c.part_id == bindparam("part"))
+_PENDING = _PENDING.order_by(pieces.c.id)
+_PAYLOADS = select(pieces.c.payload).order_by(pieces.c.id)
+_PAYLOADS = _PAYLOADS.where(
+    pieces.c.part_id == bindparam("part"), pieces.c.id.between(bindparam("low"), bindparam("high"))
+)
 _BACKLOG = (
     select(pieces.c.part_id, parts.c.width, func.sum(pieces.c.work), func.min(pieces.c.created))
     .select_from(pieces.join(parts))
@@ -41,8 +71,15 @@ _BACKLOG = (
 
 
 def find(connection: Connection, stream_id: int, name: str) -> Part | None:
-    row = connection.execute(_BY_NAME, {"stream": stream_id, "name": name}).first()
-    return None if row is None else Part(*row)
+    return find_many(connection, [(stream_id, name)]).get((stream_id, name))
+
+
+def find_many(
+    connection: Connection, wanted: Collection[tuple[int, str]]
+) -> dict[tuple[int, str], Part]:
+    """By stream id and name."""
+    found = (Part(*row) for row in among(connection, _BY_NAMES, wanted))
+    return {(part.stream_id, part.name): part for part in found}
 
 
 def find_by_id(connection: Connection, part_id: int) -> Part | None:
@@ -51,8 +88,22 @@ def find_by_id(connection: Connection, part_id: int) -> Part | None:
 
 
 def of_stream(connection: Connection, stream_id: int) -> list[Part]:
-    query = _ALL.where(parts.c.stream_id == stream_id).order_by(parts.c.name)
-    return [Part(*row) for row in connection.execute(query)]
+    return [Part(*row) for row in connection.execute(_TOTALS, {"stream": stream_id})]
+
+
+def of_source(connection: Connection, stream_id: int, source: str) -> list[Part]:
+    query = _ALL.where(_OF_STREAM, parts.c.source == source)
+    return [Part(*row) for row in connection.execute(query, {"stream": stream_id})]
+
+
+def count(connection: Connection, stream_id: int) -> int:
+    query = select(func.count()).where(_OF_STREAM)
+    return connection.execute(query, {"stream": stream_id}).scalar_one()
+
+
+def named_up_to(connection: Connection, stream_id: int, name: str) -> list[tuple[int, str]]:
+    query = select(parts.c.id, parts.c.name).where(_OF_STREAM, parts.c.name <= name)
+    return [(row.id, row.name) for row in connection.execute(query, {"stream": stream_id})]
 
 
 def create(
@@ -75,14 +126,28 @@ def append(connection: Connection, new: Sequence[tuple[int, Piece]]) -> None:
 
 
 def checkpoint(connection: Connection, part_id: int) -> bytes | None:
-    return connection.execute(select(parts.c.checkpoint).where(parts.c.id == part_id)).scalar()
+    return connection.execute(_CHECKPOINT, {"part": part_id}).scalar()
 
 
-def pieces_of(connection: Connection, part_id: int) -> Iterator[tuple[int, float, bytes]]:
-    """Each piece's id, work and payload, oldest first, fetched as they are used."""
-    query = select(pieces.c.id, pieces.c.work, pieces.c.payload).where(pieces.c.part_id == part_id)
-    with connection.execute(query.order_by(pieces.c.id)) as result:
-        yield from result
+def pending(
+    connection: Connection, part_id: int, most: int | None = None
+) -> list[tuple[int, float]]:
+    """Each piece's id and work, oldest first."""
+    return [
+        (row.id, row.work) for row in connection.execute(_PENDING.limit(most), {"part": part_id})
+    ]
+
+
+def payloads(
+    connection: Connection, part_id: int, listed: Sequence[tuple[int, float]]
+) -> Iterator[bytes]:
+    """Those of the pieces that `pending` listed, in the same snapshot."""
+    first, work = 0, 0.0
+    for index, (piece_id, more) in enumerate(listed):
+        if (work := work + more) >= _FETCH_SECONDS or index == len(listed) - 1:
+            span = {"part": part_id, "low": listed[first][0], "high": piece_id}
+            yield from connection.scalars(_PAYLOADS, span).all()
+            first, work = index + 1, 0.0
 
 
 def set_checkpoint(
@@ -90,10 +155,11 @@ def set_checkpoint(
 ) -> bool:
     """Swap exactly the `folded` pieces for a checkpoint, unless the part has changed."""
     unchanged = parts.update().where(parts.c.id == part.id, parts.c.revision == part.revision)
-    update = unchanged.values(checkpoint=payload, rows=rows, revision=part.revision + 1)
+    update = unchanged.values(checkpoint=payload, rows=float(rows), revision=part.revision + 1)
     if not connection.execute(update).rowcount:
         return False
-    connection.execute(pieces.delete().where(pieces.c.id.in_(folded)))
+    if folded:
+        connection.execute(pieces.delete().where(pieces.c.id.in_(folded)))
     return True
 
 

@@ -1,10 +1,11 @@
 """Receipts: the first reply to each idempotency key."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, tuple_
 
+from eigenstream_service.store.lookups import among
 from eigenstream_service.store.tables import receipts
 
 
@@ -17,14 +18,17 @@ class Receipt(NamedTuple):
     body: str
 
 
-_THIS = (receipts.c.stream_id == bindparam("stream"), receipts.c.key == bindparam("digest"))
-_FIND = select(receipts).where(*_THIS)
+_FIND = select(receipts).where(
+    receipts.c.stream_id.in_(bindparam("streams")), receipts.c.key.in_(bindparam("values"))
+)
 _ADD = receipts.insert()
 
 
-def find(connection: Connection, stream_id: int, key: bytes) -> Receipt | None:
-    row = connection.execute(_FIND, {"stream": stream_id, "digest": key}).first()
-    return None if row is None else Receipt(*row)
+def find_many(
+    connection: Connection, wanted: Collection[tuple[int, bytes]]
+) -> dict[tuple[int, bytes], Receipt]:
+    """By stream id and key."""
+    return {(row.stream_id, row.key): Receipt(*row) for row in among(connection, _FIND, wanted)}
 
 
 def add(connection: Connection, new: Sequence[Receipt]) -> None:
@@ -34,5 +38,10 @@ def add(connection: Connection, new: Sequence[Receipt]) -> None:
 
 def expire(connection: Connection, before: float, most: int) -> int:
     key = (receipts.c.stream_id, receipts.c.key)
-    old = select(*key).where(receipts.c.created < before).limit(most)
+    old = (
+        select(*key)
+        .where(receipts.c.created < before)
+        .limit(most)
+        .with_for_update(skip_locked=True)
+    )
     return connection.execute(receipts.delete().where(tuple_(*key).in_(old))).rowcount

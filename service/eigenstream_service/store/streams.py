@@ -1,5 +1,6 @@
 """Rows of the streams table."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
@@ -24,6 +25,7 @@ NO_SETTINGS = "{}"
 
 _ALL = select(streams.c.id, streams.c.name, streams.c.settings, streams.c.schema)
 _BY_NAME = _ALL.where(streams.c.name == bindparam("name"))
+_BY_NAMES = _ALL.where(streams.c.name.in_(bindparam("names")))
 
 
 def find(connection: Connection, name: str) -> Stream | None:
@@ -36,9 +38,21 @@ def find_by_id(connection: Connection, stream_id: int | None) -> Stream | None:
     return None if row is None else Stream(*row)
 
 
-def find_or_create(connection: Connection, name: str) -> Stream:
-    if (stream := find(connection, name)) is not None:
-        return stream
+def find_many(connection: Connection, names: Collection[str]) -> dict[str, Stream]:
+    return {row.name: Stream(*row) for row in connection.execute(_BY_NAMES, {"names": list(names)})}
+
+
+def with_setting(connection: Connection, name: str) -> list[Stream]:
+    """Those that have the setting, and perhaps a few whose settings only mention it."""
+    query = _ALL.where(streams.c.settings.contains(f'"{name}"'))
+    return [Stream(*row) for row in connection.execute(query)]
+
+
+def count(connection: Connection) -> int:
+    return connection.execute(select(func.count()).select_from(streams)).scalar_one()
+
+
+def create(connection: Connection, name: str) -> Stream:
     insert = streams.insert().values(name=name, settings=NO_SETTINGS, last_version=0)
     stream_id = connection.execute(insert.returning(streams.c.id)).scalar_one()
     return Stream(stream_id, name, NO_SETTINGS, None)

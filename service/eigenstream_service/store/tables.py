@@ -7,6 +7,7 @@ values come last in their rows, so that SQLite need not step over them.
 from typing import Any
 
 from sqlalchemy import (
+    BigInteger,
     Column,
     Double,
     ForeignKey,
@@ -21,19 +22,25 @@ from sqlalchemy import (
 
 metadata = MetaData()
 
+# Only INTEGER keys are row ids in SQLite, where they have 64 bits anyway.
+_ID = BigInteger().with_variant(Integer, "sqlite")
+# Names sort by their bytes in both databases.
+_NAME = Text().with_variant(Text(collation="C"), "postgresql")
+
 
 def _table(name: str, *items: Any) -> Table:
-    key = Column("id", Integer, primary_key=True)
+    key = Column("id", _ID, primary_key=True)
     return Table(name, metadata, key, *items, sqlite_autoincrement=True)
 
 
 def _owner(name: str, target: str, **options: Any) -> Column[Any]:
-    return Column(name, ForeignKey(target, ondelete="CASCADE"), nullable=False, **options)
+    key = ForeignKey(target, ondelete="CASCADE")
+    return Column(name, key, nullable=False, autoincrement=False, **options)
 
 
 streams = _table(
     "streams",
-    Column("name", Text, nullable=False, unique=True),
+    Column("name", _NAME, nullable=False, unique=True),
     Column("last_version", Integer, nullable=False),
     Column("settings", Text, nullable=False),
     Column("schema", Text),  # null until rows fix it
@@ -42,10 +49,10 @@ streams = _table(
 parts = _table(
     "parts",
     _owner("stream_id", "streams.id"),
-    Column("name", Text, nullable=False),
+    Column("name", _NAME, nullable=False),
     Column("source", Text),  # null if chunks feed it
     Column("width", Integer, nullable=False),
-    Column("revision", Integer, nullable=False),
+    Column("revision", _ID, nullable=False),
     Column("rows", Double, nullable=False),  # with repeat counts it can pass 2⁶³
     Column("checkpoint", LargeBinary),
     UniqueConstraint("stream_id", "name"),
@@ -93,4 +100,38 @@ jobs = _table(
     Column("updated", Double, nullable=False),
     Column("request", Text, nullable=False),
     Column("outcome", Text),  # the result or the error
+)
+
+tags = Table(
+    "tags",
+    metadata,
+    _owner("stream_id", "streams.id", primary_key=True),
+    Column("name", _NAME, primary_key=True),
+    _owner("model_id", "models.id", index=True),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    _owner("stream_id", "streams.id", primary_key=True),
+    Column("due", Double, nullable=False, index=True),
+    Column("mark", Text),  # stands for the rows that the last refit saw
+    Column("error", Text),
+)
+
+extents = _table(
+    "extents",
+    _owner("stream_id", "streams.id", index=True),
+    Column("source", Text, nullable=False),
+    Column("part", Text, nullable=False),  # empty if the source's rows were split into parts
+    Column("extent", Text, nullable=False),
+)
+
+savepoints = Table(
+    "savepoints",
+    metadata,
+    _owner("job_id", "jobs.id", primary_key=True),
+    Column("part", Text, primary_key=True),
+    Column("state", Text),  # on the row of the empty name, which is always there
+    Column("payload", LargeBinary, nullable=False),
 )

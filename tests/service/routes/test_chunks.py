@@ -155,7 +155,7 @@ def test_settings_are_the_default_reading_options(stream):
     assert (reply["accepted"], reply["dropped"], reply["labels"]) == (3, 1, ["year"])
     stream.add("a,m\n5,1\n", counts="m")
     assert stream.describe()["mean"] == [2]
-    refused(stream.client.put(stream.path, json={"period": "1h"}), 422, "unknown_option")
+    refused(stream.client.put(stream.path, json={"colour": "red"}), 422, "unknown_option")
 
 
 def test_a_forgotten_weight_column_is_not_ignored(stream):

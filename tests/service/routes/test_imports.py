@@ -1,19 +1,18 @@
 import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
 import zarr
 
-from tests.answers import F4, assert_eigenvalues, correlated, two_pass
-from tests.servers import Server, eventually, ok, refused
+from eigenstream_service.store import jobs, open_database
+from tests.answers import F4, assert_eigenvalues, assert_exact, correlated, two_pass
+from tests.servers import eventually, ok, refused
 
 ROWS = correlated(400, 3) + 1e9
-
-
-@pytest.fixture
-def folder(server, stream):
-    (server.sources / stream.name).mkdir()
-    return server.sources / stream.name
 
 
 def write(path, rows):
@@ -27,12 +26,8 @@ class StalledSource:
     def __init__(self, path):
         self.path = write(path, ROWS)
         self._pipe = path / "c/2/0"
-        self._chunk = self._pipe.rename(path / "held")
-        os.mkfifo(self._pipe)
-
-    def restore(self):
         self._pipe.unlink()
-        self._chunk.rename(self._pipe)
+        os.mkfifo(self._pipe)
 
     def release(self):
         os.close(os.open(self._pipe, os.O_RDWR))
@@ -130,17 +125,51 @@ def test_a_cancelled_import_adds_nothing(stream, folder, delete):
 
 
 @pytest.mark.parametrize("ending", ["kill", "terminate"])
-def test_an_import_outlives_its_server(tmp_path, ending):
-    source = StalledSource(tmp_path / "a.zarr")
-    with Server(tmp_path / "data", "--allow-source", tmp_path) as server:
+def test_an_import_resumes_where_it_was_interrupted(own_server, tmp_path, ending):
+    rows = correlated(640_000, 4)
+    zarr.create_array(path := tmp_path / "a.zarr", data=rows, chunks=(10_000, 4), compressors=None)
+    held = (last := path / "c/63/0").rename(tmp_path / "held")
+    os.mkfifo(last)
+    with (
+        own_server() as server,
+        closing(open_database(server.database_url, server.folder)) as database,
+    ):
+
+        def savepoint():
+            with database.read() as connection:
+                return jobs.savepoint(connection, job_id)[0]
+
         stream = server.stream("s")
-        job_id = stream.start_import(source.path)
-        halfway(stream, job_id)
+        job_id = stream.start_import(path)
+        eventually(savepoint)
         if ending == "terminate":
-            server.process.terminate()
-            server.process.wait(30)
+            with ThreadPoolExecutor(1) as thread:
+                waiting = thread.submit(stream.job, job_id, wait=50)
+                time.sleep(0.5)
+                os.killpg(server.process.pid, signal.SIGTERM)
+                assert waiting.result(10)["state"] in ("running", "queued")
+            assert server.process.wait(30) == 0
+            with database.read() as connection:
+                assert jobs.find(connection, job_id).state == "queued"
         server.kill()
-        source.restore()
+        held.replace(last)
+        (path / "c/0/0").write_bytes(b"it would fail if it were read again")
         server.start()
-        assert stream.job(job_id)["state"] == "done"
-        assert_eigenvalues(stream.fit()["explained_variance"], two_pass(ROWS))
+        assert stream.job(job_id)["result"]["accepted"] == len(rows)
+        assert_exact(stream.moments().covariance(), np.cov(rows.T))
+        assert savepoint() is None
+
+
+def test_a_corrupt_chunk_is_named_and_leaves_the_stream_as_it_was(stream, folder):
+    rows = correlated(400_000, 4)
+    zarr.create_array(path := folder / "a.zarr", data=rows, chunks=(10_000, 4))
+    stream.imported(path)
+    before = stream.describe()
+    (path / "c/37/0").write_bytes((path / "c/37/0").read_bytes()[:-99])
+    job = stream.imported(path)
+    assert (job["state"], job["error"]["code"]) == ("failed", "corrupt_chunk")
+    assert "c/37/0" in job["error"]["detail"]
+    assert stream.describe() == before
+    listed = ok(stream.client.get("/v1/jobs", params={"stream": stream.name, "limit": 1}))
+    assert listed["items"] == [job]
+    assert ok(stream.client.get(listed["next"]))["items"][0]["state"] == "done"

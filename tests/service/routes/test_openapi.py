@@ -4,6 +4,8 @@ import jsonschema
 import pytest
 import zarr
 
+import eigenstream as es
+from eigenstream.zipped import to_zip
 from tests.answers import F4
 from tests.servers import ok
 
@@ -24,13 +26,20 @@ def operations(document):
         for path, methods in document["paths"].items()
         for method, operation in methods.items()
     ]
-    return sorted(found, key=lambda item: (item[0] == "delete") * (100 - len(item[1])))
+    last = ("tags/{tag}", "models/{model}", "parts/{part}", "{id}", "{stream}")
+    return sorted(
+        found,
+        key=lambda item: (
+            item[0] == "delete" and 1 + [item[1].endswith(end) for end in last].index(True)
+        ),
+    )
 
 
 def test_every_example_works_and_every_reply_fits_its_schema(server, stream, document):
     source = server.sources / f"{stream.name}.zarr"
     zarr.create_array(source, data=F4)
     values = {"stream": stream.name, "model": "latest", "id": stream.imported(source)["id"]}
+    values |= {"other": "1", "tag": "default", "part": "main"}
     for method, path, operation in operations(document):
         query = {
             parameter["name"]: parameter["schema"]["examples"][0]
@@ -39,6 +48,9 @@ def test_every_example_works_and_every_reply_fits_its_schema(server, stream, doc
         }
         bodies = operation.get("requestBody", {}).get("content", {"": {"example": ""}})
         for media_type, body in bodies.items():
+            if media_type == "application/zip":
+                file = to_zip(es.fit(F4) if path.endswith("models") else es.accumulate(F4))
+                assert server.client.post(path.format(**values), content=file).is_success
             if (example := body.get("example")) is None:
                 continue
             validate(document, example, body.get("schema", {}))
@@ -54,7 +66,9 @@ def test_every_example_works_and_every_reply_fits_its_schema(server, stream, doc
             assert reply.is_success, (path, reply.text)
             described = operation["responses"][str(reply.status_code)]
             if reply.status_code != 204:
-                validate(document, reply.json(), described["content"]["application/json"]["schema"])
+                served = described["content"][reply.headers["content-type"].partition(";")[0]]
+                is_json = reply.headers["content-type"] == "application/json"
+                validate(document, reply.json() if is_json else reply.text, served["schema"])
 
         refusal = server.client.request(method, path.format(**values), params={"unknown": 1})
         problem = operation["responses"]["4XX"]["content"][refusal.headers["content-type"]]

@@ -15,12 +15,6 @@ from tests.service.routes.test_imports import StalledSource, halfway
 from tests.writers import WRITERS, labelled
 
 
-@pytest.fixture
-def folder(server, stream):
-    (server.sources / stream.name).mkdir()
-    return server.sources / stream.name
-
-
 def start(stream, source, target, **options):
     return stream.post("projections", {"source": str(source), "target": str(target), **options})
 

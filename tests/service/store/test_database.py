@@ -1,6 +1,5 @@
 import gzip
 import time
-from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -10,16 +9,10 @@ from sqlalchemy.exc import OperationalError
 from eigenstream_service.leases import Lease, LeaseLost
 from eigenstream_service.problems import problem_of
 from eigenstream_service.store import jobs, streams, tables
-from eigenstream_service.store.database import Database, UnknownSchema
+from eigenstream_service.store.database import UnusableDatabase
+from eigenstream_service.store.sqlite import SQLite
 from tests.answers import F4, F4_SCORES, ROOT, close
-from tests.servers import Server
-
-
-@pytest.fixture
-def database(tmp_path):
-    with closing(Database(tmp_path / "odd ?%name")) as opened:
-        opened.migrate()
-        yield opened
+from tests.servers import Server, ok
 
 
 def test_the_migrations_build_the_declared_schema(database):
@@ -30,7 +23,7 @@ def test_the_migrations_build_the_declared_schema(database):
 def test_a_later_schema_is_refused(database):
     with database.write() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '999'")
-    with pytest.raises(UnknownSchema, match="later release"):
+    with pytest.raises(UnusableDatabase, match="later release"):
         database.migrate()
 
 
@@ -45,10 +38,15 @@ def test_a_database_of_schema_1_opens_whole(tmp_path):
             "idempotent-replayed"
         ]
         close(stream.fit()["explained_variance"], [19 / 3 * 6 / 7, 1 / 6 * 6 / 7])
+        assert ok(stream.put("tags/default", model=1)) == {"tag": "default", "model": 1}
+        assert ok(stream.post("diagnose", F4))["t2_limit"] > 0
 
 
 def test_commits_are_synced(database):
     with database.write() as connection:
+        if database.is_remote:
+            assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
+            return
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
         assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
 
@@ -57,14 +55,17 @@ def test_a_read_is_one_snapshot(database):
     with database.read() as reader:
         assert streams.find(reader, "s") is None
         with database.write() as writer:
-            streams.find_or_create(writer, "s")
+            streams.create(writer, "s")
         assert streams.find(reader, "s") is None
 
 
-def test_a_full_database_is_507_and_changes_nothing(database):
+def test_a_full_database_is_507_and_changes_nothing(tmp_path):
+    database = SQLite(tmp_path)
+    database.migrate()
+
     def overfill():
         with database.write() as connection:
-            stream = streams.find_or_create(connection, "s")
+            stream = streams.create(connection, "s")
             connection.exec_driver_sql("PRAGMA max_page_count = 1")
             streams.change(connection, stream, settings="x" * 10**6)
 
@@ -78,7 +79,7 @@ def test_a_full_database_is_507_and_changes_nothing(database):
 def test_only_the_current_lease_can_finish_a_job(database, monkeypatch):
     monkeypatch.setattr(jobs, "LEASE_SECONDS", 0.2)
     with database.write() as connection:
-        stream = streams.find_or_create(connection, "s")
+        stream = streams.create(connection, "s")
         first, second = (jobs.add(connection, stream.id, "import", "{}") for _ in range(2))
         lapsed = Lease(jobs.claim(connection))
         time.sleep(0.25)

@@ -1,0 +1,49 @@
+"""Sending parcels of rows, halving any that the service finds too large."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import httpx
+
+from eigenstream.errors import Placed
+from eigenstream_service.client.connection import Connection, ServiceError
+from eigenstream_service.parcels import Parcel
+
+_TOO_LARGE = ("body_too_large", "reply_too_large")
+
+Answer = TypeVar("Answer")
+
+
+def each_reply(
+    parcels: Iterable[Parcel], send: Callable[[Parcel], Answer], file: str | None = None
+) -> Iterator[Answer]:
+    """One at a time, so that what has been sent is always the first so many rows."""
+    for parcel in parcels:
+        try:
+            with Placed(parcel.first, file):
+                answer = send(parcel)
+        except ServiceError as error:
+            if error.code not in _TOO_LARGE or len(parcel) < 2:
+                raise
+            yield from each_reply(parcel.halves(), send, file)
+        else:
+            yield answer
+
+
+def post_rows(
+    connection: Connection,
+    path: str,
+    parcel: Parcel,
+    query: Mapping[str, Any],
+    headers: Mapping[str, str],
+) -> httpx.Response:
+    body, known = parcel.encoded
+    return connection.request(
+        "POST", path, query, body, {"Content-Type": known.media_types[0], **headers}
+    )
+
+
+def key_of(key: str, parcel: Parcel) -> dict[str, str]:
+    """A parcel's key is its first row's. Were the rows ever cut otherwise, the first parcel to
+    differ would meet its key with another body, and be refused rather than counted again."""
+    return {"Idempotency-Key": f"{key}:{parcel.first}" if parcel.first else key}

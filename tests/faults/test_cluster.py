@@ -1,0 +1,144 @@
+"""The compose file's cluster profile, as processes: PostgreSQL, two replicas and Dask."""
+
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import zarr
+
+import eigenstream as es
+from tests.answers import assert_eigenvalues, assert_exact, close, correlated
+from tests.clusters import SERVICES, Cluster
+from tests.servers import EIGENSTREAM, Server, eventually, free_port, ok
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+ROWS = correlated(800_000, 8) + 1e6
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sources")
+    zarr.create_array(folder / "a.zarr", data=ROWS, chunks=(10_000, 8), compressors=None)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("dask")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def replicas(postgres, cluster, sources, tmp_path_factory):
+    command = cluster.on_loopback(SERVICES["replica"]["command"])
+    flags = [sources if flag == "/sources" else flag for flag in command[2:]]
+    url = postgres.new_database()
+    servers = [
+        Server(
+            tmp_path_factory.mktemp("unused"), *flags, "--allow-target", sources, database_url=url
+        )
+        for _ in range(SERVICES["replica"]["deploy"]["replicas"])
+    ]
+    with ExitStack() as stack, ThreadPoolExecutor() as threads:
+        yield list(threads.map(stack.enter_context, servers))  # they race to make the schema
+
+
+def bytes_read_by_runners(replicas):
+    runners = [
+        child for replica in replicas for child in replica.children("eigenstream_service.runner")
+    ]
+    return {runner.pid: runner.io_counters().read_chars for runner in runners}
+
+
+def test_replicas_serve_one_stream(replicas):
+    streams = [replica.stream("shared") for replica in replicas]
+
+    def send(number):
+        chunk = number // 2  # each goes to both replicas at once
+        rows, key = ROWS[10 * chunk : 10 * chunk + 10], {"Idempotency-Key": str(chunk)}
+        return ok(streams[number % 2].post("chunks", rows, key, part=f"p{chunk % 7}"))
+
+    with ThreadPoolExecutor(8) as threads:
+        assert len(list(threads.map(send, range(200)))) == 200
+        versions = threads.map(lambda number: streams[number % 2].fit()["version"], range(6))
+        assert sorted(versions) == [1, 2, 3, 4, 5, 6]
+    assert_exact(streams[0].moments().covariance(), np.cov(ROWS[:1000].T - 1e6))
+    for version in (2, 5):
+        ok(streams[version % 2].put("tags/default", model=version))
+        assert [ok(stream.post("project", ROWS[:1]))["model"] for stream in streams] == [
+            version
+        ] * 2
+    assert not any(replica.folder.joinpath("eigenstream.db").exists() for replica in replicas)
+
+
+def test_jobs_read_their_rows_on_the_cluster(replicas, cluster, sources):
+    stream = replicas[0].stream("jobs")
+    stream.imported(sources / "a.zarr")  # the runner reads its own code
+    before, tasks = bytes_read_by_runners(replicas), cluster.tasks_run()
+    assert stream.imported(sources / "a.zarr")["result"]["accepted"] == len(ROWS)
+    after = bytes_read_by_runners(replicas)
+    assert sum(after[pid] - read for pid, read in before.items()) < ROWS.nbytes
+    assert cluster.tasks_run() > tasks + 16
+    assert np.array_equal(
+        stream.moments().cross_products, es.accumulate(sources / "a.zarr").cross_products
+    )
+
+    stream.fit(n_components=2)
+    frame = pd.DataFrame(ROWS[:150_000]).add_prefix("x").assign(note="two\nlines")
+    frame.to_csv(sources / "a.csv", index=False)
+    for source, count in (("a.zarr", len(ROWS)), ("a.csv", len(frame))):
+        tasks, target = cluster.tasks_run(), sources / f"{source}.npy"
+        body = {"source": str(sources / source), "target": str(target)}
+        assert stream.job(ok(stream.post("projections", body), 202)["id"])["error"] is None
+        close(np.load(target), es.fit(ROWS, n_components=2).project(ROWS[:count]), 1e-9)
+        assert cluster.tasks_run() > tasks + 2
+    assert replicas[1].stream("text").imported(sources / "a.csv")["result"]["accepted"] == len(
+        frame
+    )
+
+
+def test_fit_takes_a_scheduler_and_a_relative_path(cluster, sources):
+    command = [EIGENSTREAM, "fit", "a.zarr", "--json", "--scheduler", cluster.address]
+    tasks, model = cluster.tasks_run(), json.loads(subprocess.check_output(command, cwd=sources))
+    assert_eigenvalues(model["explained_variance"], np.cov(ROWS.T - 1e6))
+    assert cluster.tasks_run() > tasks + 16
+
+
+def test_a_worker_killed_mid_import_changes_nothing(replicas, cluster, sources, tmp_path):
+    zarr.create_array(path := sources / "stalled.zarr", data=ROWS, chunks=(10_000, 8))
+    expected = es.accumulate(path)
+    held = (chunk := path / "c/60/0").rename(sources / "held")
+    os.mkfifo(chunk)
+    stream = replicas[1].stream("killed")
+    job_id = stream.start_import(path)
+    with chunk.open("wb"):  # this returns when a worker is reading it
+        eventually(lambda: stream.job(job_id, wait=0)["progress"] > 0)
+        pids = cluster.client.run(os.getpid).values()
+        (reader,) = (
+            p
+            for p in pids
+            if any(os.path.realpath(f) == str(chunk) for f in os.scandir(f"/proc/{p}/fd"))
+        )
+        held.replace(chunk)
+        psutil.Process(reader).kill()
+        eventually(lambda: not psutil.pid_exists(reader))
+    assert stream.job(job_id)["state"] == "done"
+    assert np.array_equal(stream.moments().cross_products, expected.cross_products)
+
+
+def test_an_absent_scheduler_is_named(sources, monkeypatch):
+    from eigenstream.passes import clusters
+
+    monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 0.2)
+    with (
+        pytest.raises(es.EigenstreamError, match="cannot be reached"),
+        clusters.connected(f"tcp://127.0.0.1:{free_port()}"),
+    ):
+        pass
