@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -13,6 +14,7 @@ import pytest
 import zarr
 
 import eigenstream as es
+from eigenstream.passes import clusters
 from tests.answers import assert_eigenvalues, assert_exact, close, correlated
 from tests.clusters import SERVICES, Cluster
 from tests.servers import EIGENSTREAM, Server, eventually, free_port, ok
@@ -111,31 +113,35 @@ def test_fit_takes_a_scheduler_and_a_relative_path(cluster, sources):
     assert cluster.tasks_run() > tasks + 16
 
 
-def test_a_worker_killed_mid_import_changes_nothing(replicas, cluster, sources, tmp_path):
+def test_a_worker_killed_mid_import_changes_nothing(replicas, cluster, sources):
     zarr.create_array(path := sources / "stalled.zarr", data=ROWS, chunks=(10_000, 8))
     expected = es.accumulate(path)
     held = (chunk := path / "c/60/0").rename(sources / "held")
     os.mkfifo(chunk)
     stream = replicas[1].stream("killed")
     job_id = stream.start_import(path)
-    with chunk.open("wb"):  # this returns when a worker is reading it
-        eventually(lambda: stream.job(job_id, wait=0)["progress"] > 0)
-        pids = cluster.client.run(os.getpid).values()
-        (reader,) = (
-            p
-            for p in pids
-            if any(os.path.realpath(f) == str(chunk) for f in os.scandir(f"/proc/{p}/fd"))
+
+    def stalled_worker():
+        """The one that is still busy when all the other tasks are done."""
+        before = cluster.tasks_run()
+        time.sleep(0.3)
+        busy = cluster.client.run(
+            lambda dask_worker: dask_worker.state.executing_count and os.getpid()
         )
-        held.replace(chunk)
-        psutil.Process(reader).kill()
-        eventually(lambda: not psutil.pid_exists(reader))
+        return (
+            stream.job(job_id, wait=0)["progress"]
+            and before == cluster.tasks_run()
+            and max(busy.values())
+        )
+
+    reader = eventually(stalled_worker)
+    held.replace(chunk)
+    psutil.Process(reader).kill()
     assert stream.job(job_id)["state"] == "done"
     assert np.array_equal(stream.moments().cross_products, expected.cross_products)
 
 
-def test_an_absent_scheduler_is_named(sources, monkeypatch):
-    from eigenstream.passes import clusters
-
+def test_an_absent_scheduler_is_named(monkeypatch):
     monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 0.2)
     with (
         pytest.raises(es.EigenstreamError, match="cannot be reached"),

@@ -1,6 +1,5 @@
 """Memory stays flat under a long mixed load. `--long` runs it for ten minutes."""
 
-import itertools
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -47,10 +46,10 @@ def test_memory_stays_flat(own_server, tmp_path, long):
     zarr.create_array(tmp_path / "a.zarr", data=correlated(50_000, 64), chunks=(2000, 64))
 
     def repeat(chore):
-        for number in itertools.count():
-            chore(number)
-            if stop.wait(0.002):
-                return number
+        number = 0
+        while not stop.wait(0.002):
+            chore(number := number + 1)
+        return number
 
     with own_server("--log-level", "warning") as server, Client(server.url) as client:
         refit = {"every": "1s", "options": {"n_components": 8}}

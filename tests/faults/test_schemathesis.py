@@ -1,11 +1,14 @@
 """Requests generated from the OpenAPI document: no 500, and no reply off its schema."""
 
 import subprocess
+from pathlib import Path
 
 from tests.answers import correlated
 from tests.servers import EIGENSTREAM, clean_environment, ok
 
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,response_schema_conformance"
+CONFORMING = ("status_code", "content_type", "response_headers", "response_schema")
+CHECKS = ",".join(["not_a_server_error", *(f"{name}_conformance" for name in CONFORMING)])
+HOOKS = Path(__file__).with_name("schemathesis_hooks.py")
 #: Most requests go to a stream that has rows and a model, or they would all end in 404.
 SETTINGS = """
 [dictionaries.streams]
@@ -35,7 +38,11 @@ def test_generated_requests(own_server, tmp_path, long):
             command += ["--max-examples", "300" if long else "10", "--suppress-health-check", "all"]
             command += ["--phases", "examples,coverage,fuzzing" if long else "examples,fuzzing"]
             run = subprocess.run(
-                command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True
+                command,
+                cwd=tmp_path,
+                env=clean_environment(SCHEMATHESIS_HOOKS=HOOKS),
+                capture_output=True,
+                text=True,
             )
             print(run.stdout[-600:])
             assert run.returncode == 0, run.stdout[-6000:] + run.stderr[-2000:]

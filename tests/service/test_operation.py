@@ -17,8 +17,8 @@ from tests.servers import EIGENSTREAM, Server, clean_environment, eventually, fr
 
 def half_sent(server, body):
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-    head = f"POST /v1/streams/s/chunks HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
-    connection.sendall(head.encode() + body[:-1])
+    head = "POST /v1/streams/s/chunks HTTP/1.1\r\nHost: localhost\r\n"
+    connection.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body[:-1])
     return connection
 
 

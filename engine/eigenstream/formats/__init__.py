@@ -19,6 +19,7 @@ __all__ = [
     "PARQUET",
     "Format",
     "Hints",
+    "named",
     "sniff",
 ]
 
@@ -31,6 +32,10 @@ class Format:
     read: Callable[[bytes, Hints], Table]
     write: Callable[[Sheet], bytes] | None = None
     magic: tuple[bytes, ...] = ()
+
+    def __reduce__(self) -> tuple[Callable[[str], "Format"], tuple[str]]:
+        """Formats are told apart by identity, which must hold on a cluster's workers too."""
+        return named, (self.name,)
 
 
 JSON = Format("json", ("application/json",), json_tables.read)
@@ -68,6 +73,10 @@ _OTHER_FORMATS = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd; use gzip",
     b"\xfd7zXZ": "compressed with xz; use gzip",
 }
+
+
+def named(name: str) -> Format:
+    return next(known for known in FORMATS if known.name == name)
 
 
 def sniff(data: bytes) -> Format:

@@ -18,7 +18,7 @@ from eigenstream.tables import Table
 
 _READ_BYTES = 2**20
 _POLL_SECONDS = 0.2
-_OPENING_BYTES = 2**16
+_OPENING_LINES = 20
 
 
 class Feed:
@@ -90,19 +90,22 @@ class _Lines:
         """None if more must come first: after a title or a header, or inside a quoted cell."""
         if self._is_json:
             return json_tables.read_lines(data, self._hints)
+        try:
+            return self._read_csv(data, is_last)
+        except EigenstreamError:
+            if is_last or self._layout or data.count(b"\n") > _OPENING_LINES:
+                raise
+            return None  # titles and a header make no table until rows follow
+
+    def _read_csv(self, data: bytes, is_last: bool) -> Table | None:
         text, layout = decode(data), self._layout
         if layout is None:
-            try:
-                layout = find_layout(text, self._hints)
-            except EigenstreamError as error:
-                if is_last or error.code != "empty_input":
-                    raise
-                return None
+            layout = find_layout(text, self._hints)
             text = text[layout.start :]
         if not is_last and csv_tables.ends_inside_quotes(text, layout):
             return None
         table = csv_tables.read_rows(text, layout, whole=False, last=is_last)
-        is_all_there_is = is_last or len(data) > _OPENING_BYTES
+        is_all_there_is = is_last or data.count(b"\n") > _OPENING_LINES
         if self._layout is None and not is_all_there_is and not self._has_begun(table):
             return None
         self._layout = layout

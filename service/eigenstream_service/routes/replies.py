@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from eigenstream import Model, Moments, zipped
 from eigenstream.errors import listing
-from eigenstream.formats import FORMATS, JSON, Format, json_tables
+from eigenstream.formats import FORMATS, JSON, Format, json_tables, named
 from eigenstream.options import DiagnoseOptions
 from eigenstream.tables import Sheet
 from eigenstream_service.problems import NotAcceptable
@@ -91,7 +91,7 @@ def diagnosis_json(model: Model, options: DiagnoseOptions, sheet: Sheet, version
 @lru_cache(maxsize=64)
 def negotiate(name: str | None, accept: bytes | None) -> Format:
     if name is not None:
-        return next(known for known in REPLY_FORMATS if known.name == name)
+        return named(name)
     offers = []
     for offer in (accept or b"*/*").decode(errors="replace").lower().split(","):
         media_type, *parameters = (item.strip() for item in offer.split(";"))

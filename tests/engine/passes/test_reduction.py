@@ -23,12 +23,14 @@ def test_a_rerun_gives_the_same_bits(array):
     assert all(np.array_equal(rerun.cross_products, first.cross_products) for rerun in reruns)
 
 
-def test_the_same_graph_runs_on_a_cluster(array):
+def test_the_same_graph_runs_on_a_cluster(array, tmp_path):
+    np.savetxt(tmp_path / "a.csv", ROWS[:150_000])
     local = es.accumulate(array)
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster) as client:
         remote = es.accumulate(array)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 10
+        assert es.accumulate(tmp_path / "a.csv").rows == 150_000
         persisted = es.accumulate(da.from_zarr(array).persist())
         with pytest.raises(es.EigenstreamError, match='row 1, column "x0"'):
             es.accumulate(da.full((9, 2), np.nan))

@@ -4,6 +4,7 @@ import time
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import OperationalError
 
 from eigenstream_service.leases import Lease, LeaseLost
@@ -16,7 +17,8 @@ from tests.servers import Server, ok
 
 
 def test_the_migrations_build_the_declared_schema(database):
-    with database.read() as connection:
+    # Reflection cannot read the binary replies that the store asks PostgreSQL for.
+    with create_engine(database._engine.url, poolclass=NullPool).connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
