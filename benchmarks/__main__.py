@@ -1,6 +1,7 @@
 """Prints ratios and errors side by side."""
 
 import argparse
+import importlib
 import os
 import platform
 import tempfile
@@ -11,18 +12,24 @@ from pathlib import Path
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-SECTIONS = ("zarr", "http", "files", "memory")
+SECTIONS = {
+    "zarr": "zarr_fits",
+    "http": "http_service",
+    "files": "file_jobs",
+    "memory": "footprint",
+    "live": "live_streams",
+    "production": "production",
+}
 
 
 def main():
+    import numpy  # noqa: F401  (it loads the BLAS that is named below)
     import threadpoolctl
-
-    from benchmarks import file_jobs, footprint, http_service, zarr_fits
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", choices=SECTIONS, action="append", help="run only this section")
     parser.add_argument("--neighbours", action="store_true", help="use shapes near the usual ones")
-    parser.add_argument("--scratch", type=Path, help="a folder on disk, with 5 GB free")
+    parser.add_argument("--scratch", type=Path, help="a folder on disk, with 10 GB free")
     arguments = parser.parse_args()
 
     kernel = next(
@@ -32,10 +39,11 @@ def main():
     names = ("numpy", "dask", "zarr", "dask-ml", "scikit-learn", "fastapi")
     print(f"{os.cpu_count()} cores, BLAS kernel {kernel}, Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in names))
-    for name, module in zip(SECTIONS, (zarr_fits, http_service, file_jobs, footprint), strict=True):
-        if name in (arguments.only or SECTIONS):
-            with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
-                module.run(Path(folder), arguments.neighbours)
+    for name in arguments.only or SECTIONS:
+        with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
+            module = importlib.import_module(f"benchmarks.{SECTIONS[name]}")
+            module.run(Path(folder), arguments.neighbours)
 
 
-main()
+if __name__ == "__main__":  # Dask's workers import this
+    main()

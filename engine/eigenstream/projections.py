@@ -19,7 +19,7 @@ from eigenstream.grids import Axis
 from eigenstream.model import Model
 from eigenstream.options import BulkProjectOptions, Names, SourceOptions
 from eigenstream.passes.batches import Progress
-from eigenstream.passes.clusters import result_of
+from eigenstream.passes.clusters import as_task, result_of
 from eigenstream.passes.plan import band_bytes_for, plan_pass, runs_of
 from eigenstream.passes.reduction import cluster_for
 from eigenstream.sources import Opener
@@ -80,7 +80,7 @@ def _project(model: Model, block: Block, options: BulkProjectOptions) -> Sheet:
 
 
 def _task(model: Model, blocks: Iterable[Block], options: BulkProjectOptions) -> Sheets:
-    with single_threaded_blas():
+    with as_task():
         return [(block.file, _project(model, block, options)) for block in blocks]
 
 

@@ -1,9 +1,6 @@
 """The ASGI application."""
 
-import multiprocessing
-import os
 import signal
-import threading
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -17,9 +14,10 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from eigenstream_service.allocator import keep_freed_memory
+from eigenstream.allocator import keep_freed_memory
 from eigenstream_service.context import Context
 from eigenstream_service.guard import DOCS_ASSETS, check_request
+from eigenstream_service.offloading import end_with_parent
 from eigenstream_service.problems import problem, problem_of
 from eigenstream_service.routes import OPERATIONS
 from eigenstream_service.routes.openapi import add_operation, complete_document
@@ -77,8 +75,7 @@ def create_app(settings: Settings) -> ASGIApp:
 
 def create_worker_app() -> ASGIApp:
     """For the processes that `serve` starts."""
-    if (parent := multiprocessing.parent_process()) is not None:
-        threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    end_with_parent()
     keep_freed_memory()
     return create_app(Settings.handed_over())
 
@@ -98,12 +95,6 @@ def _notice_signals(context: Context) -> None:
 def _refusal(route: str, scope: Scope, failure: Problem) -> Response:
     observe(route, scope, failure.status, failure.code, time.perf_counter(), is_routine=False)
     return problem_response(failure)
-
-
-def _end_with(parent: multiprocessing.process.BaseProcess) -> None:
-    """Workers that outlived a killed `serve` would keep its port from the next one."""
-    parent.join()
-    os._exit(1)
 
 
 async def _routing_problem(request: Request, error: Exception) -> Response:

@@ -4,6 +4,7 @@ import time
 from bisect import bisect_left
 from itertools import accumulate
 
+from eigenstream_service.offloading import Offload
 from eigenstream_service.parts import checkpoint_seconds, contents, fold
 from eigenstream_service.payloads import pack, parse_schema
 from eigenstream_service.store import parts, streams
@@ -17,7 +18,7 @@ _ROUND_SECONDS = 0.5
 _ROUND_PIECES = 10_000
 
 
-def compact_due(database: Database) -> bool:
+def compact_due(database: Database, offload: Offload) -> bool:
     """One round for each part that needs it. Says whether any did."""
     # The revision check makes a race harmless; the lock only saves the wasted work.
     with database.exclusive("compaction", wait=False) as held:
@@ -28,7 +29,7 @@ def compact_due(database: Database) -> bool:
         crowded = sum(part.work for part in backlog) > _CROWDED_SECONDS
         due = [part for part in backlog if crowded or _is_due(part)]
         for part in due:
-            compact(database, part.part_id)
+            offload.run(part.width, compact, part.part_id)
         return bool(due)
 
 

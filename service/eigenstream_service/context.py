@@ -14,6 +14,7 @@ from eigenstream.blas import single_threaded_blas
 from eigenstream_service.housekeeping import Housekeeping
 from eigenstream_service.ingest import Ingest
 from eigenstream_service.names import Names
+from eigenstream_service.offloading import Offload
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import open_database
 
@@ -35,7 +36,11 @@ class Context(ExitStack):
         self.callback(self.ingest.close)
         #: Fits have threads of their own, so that a queue of them holds up nothing else.
         self.fit_threads = self.enter_context(ThreadPoolExecutor(4, "fit"))
-        self.callback(Housekeeping(settings, self.database, self.ingest, self.stopping).close)
+        self.offload = Offload(self.database)
+        self.callback(self.offload.close)
+        self.callback(
+            Housekeeping(settings, self.database, self.ingest, self.offload, self.stopping).close
+        )
 
     async def read(self, query: Callable[[Connection], Result]) -> Result:
         return await asyncio.to_thread(_inside, self.database.read, query)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from eigenstream_service.compaction import compact_due
 from eigenstream_service.ingest import Ingest
+from eigenstream_service.offloading import Offload
 from eigenstream_service.refits import refit_due
 from eigenstream_service.retention import expire_all_parts
 from eigenstream_service.settings import HANDOVER_VARIABLE, Settings
@@ -29,11 +30,17 @@ _log = logging.getLogger(__name__)
 
 class Housekeeping:
     def __init__(
-        self, settings: Settings, database: Database, ingest: Ingest, stopping: threading.Event
+        self,
+        settings: Settings,
+        database: Database,
+        ingest: Ingest,
+        offload: Offload,
+        stopping: threading.Event,
     ) -> None:
         self._settings = settings
         self._database = database
         self._ingest = ingest
+        self._offload = offload
         self._runner: subprocess.Popen[bytes] | None = None
         self._stopping = stopping
         chores = (
@@ -89,12 +96,12 @@ class Housekeeping:
         return False
 
     def _compact(self) -> bool:
-        more = compact_due(self._database)
+        more = compact_due(self._database, self._offload)
         self._database.tidy(more)
         return more
 
     def _refit(self) -> bool:
-        refit_due(self._database, self._stopping.is_set)
+        refit_due(self._database, self._offload, self._stopping.is_set)
         return False
 
     def _expire(self) -> bool:

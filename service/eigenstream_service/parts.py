@@ -71,6 +71,11 @@ def contents(
     yield from map(unpack, parts.payloads(connection, part_id, pending))
 
 
+def width_of(stream: Stream | None) -> int:
+    schema = parse_schema(stream.schema if stream else None)
+    return len(schema.columns) if schema else 0
+
+
 def parts_in(connection: Connection, stream: Stream, window: Window) -> Weighed:
     return weigh(parts.of_stream(connection, stream.id), window)
 

@@ -13,7 +13,8 @@ from eigenstream.errors import EigenstreamError
 from eigenstream.options import parse_options
 from eigenstream.times import seconds_in
 from eigenstream_service import fits
-from eigenstream_service.parts import Weighed, parts_in
+from eigenstream_service.offloading import Offload
+from eigenstream_service.parts import Weighed, parts_in, width_of
 from eigenstream_service.problems import problem_of
 from eigenstream_service.store import schedules, streams
 from eigenstream_service.store.database import Database
@@ -40,13 +41,17 @@ def reschedule(connection: Connection, stream: Stream, before: Refit | None) -> 
             schedules.add(connection, stream.id, time.time() + seconds_in(refit.every))
 
 
-def refit_due(database: Database, is_stopping: Callable[[], bool]) -> None:
+def refit_due(database: Database, offload: Offload, is_stopping: Callable[[], bool]) -> None:
     with database.read() as connection:
-        due = schedules.due(connection, time.time())
-    for stream_id in takewhile(lambda _: not is_stopping(), due):
-        with database.exclusive(fits.lock_name(stream_id), wait=False) as held:
-            if held:
-                _refit(database, stream_id)
+        due = [streams.find_by_id(connection, i) for i in schedules.due(connection, time.time())]
+    for stream in takewhile(lambda _: not is_stopping(), filter(None, due)):
+        offload.run(width_of(stream), _refit_unless_fitting, stream.id)
+
+
+def _refit_unless_fitting(database: Database, stream_id: int) -> None:
+    with database.exclusive(fits.lock_name(stream_id), wait=False) as held:
+        if held:
+            _refit(database, stream_id)
 
 
 def _refit(database: Database, stream_id: int) -> None:

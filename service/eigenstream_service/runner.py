@@ -8,9 +8,9 @@ import sys
 import threading
 import time
 
+from eigenstream.allocator import keep_freed_memory
 from eigenstream.passes.clusters import connected
 from eigenstream_service import fits, imports, projections
-from eigenstream_service.allocator import keep_freed_memory
 from eigenstream_service.leases import Lease, LeaseLost
 from eigenstream_service.logs import configure_logs
 from eigenstream_service.problems import problem, problem_of

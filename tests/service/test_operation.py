@@ -172,3 +172,24 @@ def test_a_delete_leaves_no_rows_in_sqlites_files(tmp_path, what):
         assert traces() > 0.9 * rows.size
         assert stream.delete(what).status_code == 204
         assert traces() == 0
+
+
+def test_wide_streams_are_fitted_and_compacted_in_another_process(own_server):
+    rows = np.random.default_rng(0).standard_normal((20, 2000))
+    with own_server() as server:
+        stream = server.stream("s")
+        stream.add(rows)
+        refused(stream.post("models", {"n_components": 20}), 422, "too_many_components")
+        for helper in server.children("spawn_main"):
+            helper.kill()
+        eventually(lambda: stream.post("models", {}).is_success)
+        truth = np.linalg.svdvals(rows - rows.mean(axis=0))[:19] ** 2 / 19
+        np.testing.assert_allclose(
+            ok(stream.get("models/1"))["explained_variance"], truth, rtol=1e-12
+        )
+        eventually(lambda: ok(stream.get("parts"))["items"][0]["bytes"] > 4 * 2000**2)
+        helpers = server.children("spawn_main")
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+        assert helpers
+        assert not any(helper.is_running() for helper in helpers)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from eigenstream.allocator import keep_freed_memory
+from eigenstream.blas import single_threaded_blas
 from eigenstream.errors import NotPossible, Unsupported, quote
 
 _CONNECT_SECONDS = 10
@@ -39,6 +41,18 @@ def current_cluster() -> Any:
         with suppress(ValueError):
             return distributed.default_client() if chosen == "dask.distributed" else None
     return None
+
+
+@contextmanager
+def as_task() -> Iterator[None]:
+    """What a task needs of the process that runs it, which may be a cluster's worker."""
+    if (distributed := sys.modules.get("distributed")) is not None:
+        with suppress(ValueError):
+            distributed.get_worker()
+            # Dask has its workers return every freed buffer at once, which made tasks 60% slower.
+            keep_freed_memory()
+    with single_threaded_blas():
+        yield
 
 
 def result_of(future: Any, meanwhile: Callable[[], None]) -> Any:

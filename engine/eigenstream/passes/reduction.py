@@ -13,7 +13,7 @@ from typing import Any, cast
 from eigenstream.blas import single_threaded_blas
 from eigenstream.errors import EigenstreamError
 from eigenstream.gram import DIRECT_COLUMNS
-from eigenstream.passes.clusters import current_cluster, result_of, wait_for
+from eigenstream.passes.clusters import as_task, current_cluster, result_of, wait_for
 from eigenstream.passes.plan import Plan, plan_pass
 from eigenstream.passes.walks import Parts, Recipe
 from eigenstream.sources.blocks import Block, Source
@@ -77,7 +77,7 @@ def _walk(
 
 
 def _task(recipe: Recipe, blocks: Iterable[Block]) -> Parts:
-    with single_threaded_blas():  # a cluster's workers are other processes
+    with as_task():
         return recipe.walk(blocks)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
+from eigenstream.allocator import keep_freed_memory
 from eigenstream.errors import EigenstreamError
-from eigenstream_service.allocator import keep_freed_memory
 
 _COMMANDS = ("serve", "fit", "project", "push", "backup", "restore")
 

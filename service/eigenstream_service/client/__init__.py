@@ -79,7 +79,7 @@ class Client:
         total = schemas.ChunkReply(stream=stream, accepted=0, dropped=0, labels=[])
 
         def send(parcel: Parcel) -> httpx.Response:
-            return post_rows(self._connection, path, parcel, options, key_of(key, parcel))
+            return post_rows(self._connection, path, parcel, options, key_of(key, parcel.first))
 
         try:
             for response in each_reply(_parcels(rows, options), send):

@@ -43,7 +43,7 @@ def post_rows(
     )
 
 
-def key_of(key: str, parcel: Parcel) -> dict[str, str]:
+def key_of(key: str, first: int) -> dict[str, str]:
     """A parcel's key is its first row's. Were the rows ever cut otherwise, the first parcel to
     differ would meet its key with another body, and be refused rather than counted again."""
-    return {"Idempotency-Key": f"{key}:{parcel.first}" if parcel.first else key}
+    return {"Idempotency-Key": f"{key}:{first}" if first else key}

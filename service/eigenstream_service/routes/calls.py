@@ -117,8 +117,11 @@ class Call(Generic[Query]):
     def release(self) -> None:
         self.context.bytes_in_flight -= self._size
 
-    async def file(self) -> tuple[Record, bytes]:
-        """What a zipped Model or Moments file holds, not yet found sound, and the body."""
+    async def file(self) -> tuple[Record, Retry | None]:
+        """What a zipped Model or Moments file holds, not yet found sound.
+
+        A retry is known by those contents, since zipping them again gives other bytes.
+        """
         limit = self.context.settings.max_body
         data = await self.body(limit, "raise --max-body")
 
@@ -127,7 +130,8 @@ class Call(Generic[Query]):
                 message = f"the file decodes to more than the limit of {limit:,} bytes"
                 raise TooLarge("body_too_large", f"{message}; raise --max-body")
 
-        return await asyncio.to_thread(from_zip, data, check_size), data
+        record = await asyncio.to_thread(from_zip, data, check_size)
+        return record, self.retry((await asyncio.to_thread(record.checksum)).encode())
 
     async def upload(self, model_width: int = 0) -> Upload:
         """A model from elsewhere may be wider than the rows that a stream can accumulate."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -17,6 +18,7 @@ from eigenstream.soundness import sound_model
 from eigenstream.tables import Sheet
 from eigenstream_service import fits, schemas
 from eigenstream_service.names import NAME_SECONDS, find_model, find_stream
+from eigenstream_service.parts import width_of
 from eigenstream_service.routes.calls import Call
 from eigenstream_service.routes.jobs import job_response
 from eigenstream_service.routes.operations import STREAM, operation
@@ -67,21 +69,22 @@ async def fit_model(call: Call[Options]) -> Response:
     name, context = call.stream, call.context
     database, settings = context.database, context.settings
     if await call.starts_with(zipped.MAGIC):
-        record, body = await call.file()
+        record, retry = await call.file()
         model = await asyncio.to_thread(sound_model, record)
-        reply = await asyncio.to_thread(
-            fits.publish, database, settings, name, model, call.retry(body)
-        )
+        reply = await asyncio.to_thread(fits.publish, database, settings, name, model, retry)
     else:
         given, body = await call.options(StreamFitOptions)
         arguments = (name, StreamFitOptions(**given), call.retry(body))
         if b"respond-async" in call.headers.get(b"prefer", b"").lower():
             reply = await asyncio.to_thread(fits.submit, database, settings, *arguments)
         else:
-            loop = asyncio.get_running_loop()
-            reply = await loop.run_in_executor(
-                context.fit_threads, fits.fit_now, database, *arguments
+            fit = partial(
+                context.offload.run,
+                width_of(await context.names.stream(name)),
+                fits.fit_now,
+                *arguments,
             )
+            reply = await asyncio.get_running_loop().run_in_executor(context.fit_threads, fit)
     if reply.status == 202:
         return job_response(reply)
     await asyncio.sleep(NAME_SECONDS)

@@ -128,11 +128,11 @@ async def get_moments(call: Call[Window]) -> Response:
 )
 async def add_moments(call: Call[PartOptions]) -> Response:
     """Merge in Moments that were accumulated elsewhere, as if their rows had been sent."""
-    name, (record, data) = call.stream, await call.file()
+    name, (record, retry) = call.stream, await call.file()
     check_width(len(record.arrays.get("mean", ())), call.context.settings.max_columns)
     moments = await asyncio.to_thread(sound_moments, record)
     reduce = partial(reduce_moments, moments, call.given)
-    return keyed_response(await call.context.ingest.add(name, reduce, call.retry(data)))
+    return keyed_response(await call.context.ingest.add(name, reduce, retry))
 
 
 def _page(connection: Connection, call: Call[PartPaging]) -> tuple[Sequence[Part], str | None]:

@@ -8,6 +8,7 @@ import pytest
 import zarr
 from click.testing import CliRunner
 
+from eigenstream_service import pushes
 from eigenstream_service.cli import main
 from tests.answers import assert_exact, correlated, npy
 from tests.servers import EIGENSTREAM, clean_environment, eventually, ok
@@ -84,6 +85,25 @@ def test_a_failed_run_is_taken_up_where_it_stopped(push, stream, tmp_path, large
     assert f"Added {200_000 - sent:,} rows" in output
     assert f"{sent:,} were already there" in output
     assert_exact(stream.moments().covariance(), np.cov(ROWS.T))
+
+
+def test_an_array_goes_as_moments_except_where_it_has_a_gap(push, stream, tmp_path, monkeypatch):
+    monkeypatch.setattr(pushes, "_STAGE_BYTES", 10_000_000)
+    rows = correlated(500_000, 8)
+    damaged = rows.copy()
+    damaged[300_000, 2] = np.nan
+    np.save(path := tmp_path / "a.npy", damaged)
+    assert 'row 300001, column "x2"' in push(path, status=1)
+    sent = stream.describe()["rows"]
+    assert 156_250 < sent < 300_000  # a stage of Moments, and some parcels of rows
+    np.save(path, rows)
+    assert f"{sent:,} were already there" in push(path)
+    assert "500,000 were already there" in push(path, "--missing", "drop")
+    assert_exact(stream.moments().covariance(), np.cov(rows.T))
+    rows[5] += 1
+    np.save(path, rows)
+    assert "--again" in push(path, status=1)
+    assert stream.describe()["rows"] == 500_000
 
 
 def test_what_counts_as_the_same_file(push, stream, tmp_path):
