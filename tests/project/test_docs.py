@@ -2,15 +2,21 @@
 
 import re
 
-from eigenstream.options import BulkProjectOptions, FitOptions, SourceOptions, option_fields
+from eigenstream.options import (
+    BulkProjectOptions,
+    DiagnoseOptions,
+    FitOptions,
+    SourceOptions,
+    option_fields,
+)
 from eigenstream_service.routes import OPERATIONS
 from eigenstream_service.routes.operations import STREAM
 from eigenstream_service.settings import Settings
 from tests.answers import ROOT
 
 
-def missing(names, page):
-    text = (ROOT / "docs" / page).read_text()
+def missing(names, *pages):
+    text = "".join((ROOT / "docs" / page).read_text() for page in pages)
     return sorted(name for name in set(names) if name not in text)
 
 
@@ -20,21 +26,37 @@ def test_every_route():
 
 
 def test_every_option():
-    kinds = (SourceOptions, FitOptions, BulkProjectOptions)
+    kinds = (SourceOptions, FitOptions, BulkProjectOptions, DiagnoseOptions)
     shared = {f"`{name}`" for kind in kinds for name in option_fields(kind)}
     assert missing(shared, "options.md") == []
     kinds = [kind for op in OPERATIONS for kind in (op.query, op.body) if isinstance(kind, type)]
     assert (
-        missing({f"`{n}`" for kind in kinds for n in option_fields(kind)} - shared, "http.md") == []
+        missing(
+            {f"`{n}`" for kind in kinds for n in option_fields(kind)} - shared,
+            "http.md",
+            "live-streams.md",
+        )
+        == []
     )
 
 
 def test_every_setting():
     names = (name for name, field in Settings.model_fields.items() if not field.exclude)
-    assert missing((f"`--{name.replace('_', '-')}`" for name in names), "serving.md") == []
+    assert missing((f"`--{name.replace('_', '-')}`" for name in names), "operations.md") == []
 
 
 def test_every_link_leads_somewhere():
     for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
         for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_every_link_to_a_heading_finds_it():
+    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")):
+        for target, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)", page.read_text()):
+            headings = re.findall(
+                r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M
+            )
+            assert anchor in [
+                re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+            ], (page.name, anchor)

@@ -86,6 +86,9 @@ def test_command_line_examples_run(folder):
 
 
 def test_http_examples_run(folder):
-    script = "\n".join(blocks("docs/http.md", "sh")).replace("/srv/arrays", str(folder))
+    script = "\n".join(blocks("docs/http.md", "sh") + blocks("docs/live-streams.md", "sh"))
+    script = script.replace("/srv/arrays", str(folder))
     with Server(folder / "data", "--allow-source", folder, "--allow-target", folder) as server:
         assert '"state":"done"' in shell(script, folder, server.port)
+        code = "\n".join(blocks("docs/client.md", "python")).replace(":8000", f":{server.port}")
+        subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
