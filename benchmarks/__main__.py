@@ -19,6 +19,7 @@ SECTIONS = {
     "memory": "footprint",
     "live": "live_streams",
     "production": "production",
+    "wide": "wide_fits",
 }
 
 

@@ -15,7 +15,8 @@ from eigenstream.errors import EigenstreamError, Unreadable, Unsupported, quote
 from eigenstream.files import check_writable, whole_or_absent
 from eigenstream.zarr_nodes import create_array, create_group, open_node, refuse_pickle
 
-FORMAT_VERSION = 1
+#: The newest. A record is written in the oldest version that can hold it.
+FORMAT_VERSION = 2
 
 _DIMENSIONS = {
     "mean": ("column",),
@@ -36,19 +37,20 @@ class Record:
     kind: str
     attributes: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    version: int = 1
 
     def header(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, "kind": self.kind, "attributes": self.attributes}
+        return {"format_version": self.version, "kind": self.kind, "attributes": self.attributes}
 
     @classmethod
     def from_header(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Record":
-        if header["format_version"] != FORMAT_VERSION:
+        if header["format_version"] not in range(1, FORMAT_VERSION + 1):
             raise Unsupported(
                 "newer_format",
                 f"format version {header['format_version']} is newer than this release reads "
                 f"({FORMAT_VERSION}); upgrade Eigenstream",
             )
-        return cls(header["kind"], header["attributes"], arrays)
+        return cls(header["kind"], header["attributes"], arrays, header["format_version"])
 
     def checksum(self) -> str:
         digest = hashlib.sha256(json.dumps(self.attributes, sort_keys=True).encode())

@@ -1,17 +1,17 @@
 """Moments → Model."""
 
 import time
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from eigenstream.column_weights import weights_for
-from eigenstream.columns import choose
-from eigenstream.errors import Invalid, NotPossible
+from eigenstream.columns import Schema, choose
+from eigenstream.errors import Invalid, NotPossible, TooLarge
 from eigenstream.model import Model
-from eigenstream.moments import Moments, standardize_in_place
+from eigenstream.moments import Moments
 from eigenstream.notes import notes_on
 from eigenstream.options import FitOptions, parse_options
 from eigenstream.times import format_time
@@ -38,59 +38,118 @@ def decompose(moments: Moments, **options: Any) -> Model:
 
 
 def model_of(moments: Moments, options: FitOptions) -> Model:
-    divisor = moments.divisor
-    schema = moments.schema
+    divisor, schema = moments.divisor, moments.schema
     chosen = choose(moments.columns, options.columns, options.exclude)
     if not chosen:
         raise Invalid("no_columns", "columns and exclude leave no column")
     moments = moments.select([moments.columns[index] for index in chosen])
-    width = len(chosen)
+    scaling = Scaling.of(moments, options, schema)
 
     matrix = moments.covariance()
-    mean, remainder = moments.mean, moments.mean_remainder
     if not options.center:
-        matrix += np.outer(mean, mean) * (moments.weight / divisor)
-        mean = remainder = np.zeros(width)
-    _check_underflow(moments, matrix.diagonal(), options.standardize)
-    scale = standardize_in_place(matrix) if options.standardize else np.ones(width)
-    column_weights = weights_for(options, schema, moments.columns)
-    if options.column_weights is not None:
-        matrix *= np.outer(np.sqrt(column_weights), np.sqrt(column_weights))
-    variances = matrix.diagonal().copy()
-    total = float(variances.sum())
-    if total == 0:
-        raise NotPossible(
-            "no_variance", "every column is constant or has no weight, so the rank is 0; add rows"
-        )
-
+        matrix += np.outer(moments.mean, moments.mean) * (moments.weight / divisor)
+    if options.standardize or options.column_weights is not None:
+        matrix *= scaling.stretch
+        matrix *= scaling.stretch[:, np.newaxis]
+        np.fill_diagonal(matrix, scaling.variances)
     # Leaving constant columns out of LAPACK's hands keeps their loadings exactly zero.
-    varying = np.flatnonzero(variances)
-    if len(varying) < width:
+    varying = np.flatnonzero(scaling.variances)
+    if len(varying) < len(chosen):
         matrix = matrix[np.ix_(varying, varying)]
+    eigenvalues, vectors = descending(matrix, len(chosen))
+
+    def axes(kept: int) -> np.ndarray:
+        components = np.zeros((kept, len(chosen)))
+        components[:, varying] = vectors[:kept]
+        return components
+
+    return assemble(moments, options, scaling, eigenvalues, axes, len(chosen), schema=schema)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How each column is moved and stretched before the decomposition. All are (d,)."""
+
+    mean: np.ndarray
+    remainder: np.ndarray
+    scale: np.ndarray
+    column_weights: np.ndarray
+    stretch: np.ndarray
+    #: The diagonal of the matrix that is decomposed.
+    variances: np.ndarray
+    #: The places of the columns whose mean is far above their spread.
+    far_columns: np.ndarray
+
+    @classmethod
+    def of(cls, moments: Moments, options: FitOptions, schema: Schema | None = None) -> "Scaling":
+        """`schema` is that of all the accumulated columns, if `moments` has only some."""
+        variances, mean, remainder = moments.variances(), moments.mean, moments.mean_remainder
+        if not options.center:
+            variances = variances + mean * mean * (moments.weight / moments.divisor)
+            mean = remainder = np.zeros(len(mean))
+        _check_underflow(moments, variances, options.standardize)
+        weights = weights_for(options, schema or moments.schema, moments.columns)
+        far = np.flatnonzero(mean * mean > 100 * variances)
+        scale, stretch = _scale_of(variances, options), stretch_of(variances, weights, options)
+        variances = (variances > 0 if options.standardize else variances) * weights
+        if not variances.any():
+            message = "every column is constant or has no weight, so the rank is 0; add rows"
+            raise NotPossible("no_variance", message)
+        return cls(mean, remainder, scale, weights, stretch, variances, far)
+
+
+def stretch_of(variances: np.ndarray, weights: np.ndarray, options: FitOptions) -> np.ndarray:
+    stretch: np.ndarray = np.sqrt(weights) / _scale_of(variances, options)
+    return stretch
+
+
+def _scale_of(variances: np.ndarray, options: FitOptions) -> np.ndarray:
+    """A zero scale becomes 1."""
+    return np.where((variances > 0) & options.standardize, np.sqrt(variances), 1.0)
+
+
+def descending(matrix: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """`width` eigenvalues, largest first and filled up with zeros, and eigenvectors as rows."""
     ascending, vectors = np.linalg.eigh(matrix)
     eigenvalues = np.zeros(width)
-    eigenvalues[: len(varying)] = np.maximum(ascending[::-1], 0)
+    eigenvalues[: len(matrix)] = np.maximum(ascending[::-1][:width], 0)
+    return eigenvalues, vectors.T[::-1]
 
+
+def assemble(
+    moments: Moments,
+    options: FitOptions,
+    scaling: Scaling,
+    eigenvalues: np.ndarray,
+    axes: Callable[[int], np.ndarray],
+    most_components: int,
+    **how: Any,
+) -> Model:
+    """The Model, whatever the method. `axes` gives the first so many, in a new array."""
+    total, width = float(scaling.variances.sum()), len(moments.columns)
     # A covariance matrix squares the condition number: below this line lies rounding noise.
     above_noise = int(np.count_nonzero(eigenvalues > max(width, 1024) * 2.0**-52 * eigenvalues[0]))
     rank = min(above_noise, moments.rows - 1 if options.center else moments.rows)
-    kept = _how_many(eigenvalues[:rank] / total, options)
-    components = np.zeros((kept, width))
-    components[:, varying] = _with_fixed_signs(vectors[:, ::-1][:, :kept].T)
+    if (kept := _how_many(eigenvalues[:rank] / total, options)) > most_components:
+        size = f"{kept:,} components of {width:,} columns take {8e-6 * kept * width:,.0f} MB"
+        raise TooLarge("memory_budget", f"{size}; give a smaller n_components, or raise memory")
+    how.setdefault("schema", moments.schema)
+    components = axes(kept)
+    _fix_signs(components)
     return Model(
-        schema=schema,
+        **how,
         columns=moments.columns,
         options=options,
         created=format_time(time.time()),
         rows=moments.rows,
         effective_rows=moments.effective_rows,
-        rank=rank,
+        rank=rank if len(eigenvalues) == width else None,
         total_variance=total,
-        notes=tuple(notes_on(moments, variances, eigenvalues[:rank], kept)),
-        mean=mean,
-        mean_remainder=remainder,
-        scale=scale,
-        column_weights=column_weights,
+        notes=tuple(notes_on(moments, scaling.variances, eigenvalues[:rank], kept)),
+        mean=scaling.mean,
+        mean_remainder=scaling.remainder,
+        scale=scaling.scale,
+        column_weights=scaling.column_weights,
         components=components,
         eigenvalues=eigenvalues,
     )
@@ -134,12 +193,15 @@ def _how_many(shares: np.ndarray, options: FitOptions) -> int:
     return options.n_components or rank
 
 
-def _with_fixed_signs(axes: np.ndarray) -> np.ndarray:
+def _fix_signs(axes: np.ndarray) -> None:
     """Make each axis's largest entry positive; of entries that nearly tie, the first."""
-    sizes = np.abs(axes)
-    leading = (sizes >= sizes.max(axis=1, keepdims=True) - _SIGN_TIE).argmax(axis=1)
-    signed: np.ndarray = axes * np.sign(axes[np.arange(len(axes)), leading])[:, np.newaxis]
-    return signed
+    step = max(1, 2**20 // axes.shape[1])
+    for start in range(0, len(axes), step):
+        some = axes[start : start + step]
+        sizes = np.abs(some)
+        leading = (sizes >= sizes.max(axis=1, keepdims=True) - _SIGN_TIE).argmax(axis=1)
+        some *= np.sign(some[np.arange(len(some)), leading])[:, np.newaxis]
+        some += 0.0  # no −0
 
 
 def _check_underflow(moments: Moments, variances: np.ndarray, standardize: bool) -> None:

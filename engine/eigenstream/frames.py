@@ -10,8 +10,9 @@ import numpy as np
 
 from eigenstream.errors import Invalid, quote
 from eigenstream.options import Names
+from eigenstream.sparse_rows import as_csr, is_sparse
 from eigenstream.tables import (
-    MAX_COLUMNS,
+    MAX_FIELDS,
     Cells,
     Table,
     check_real_matrix,
@@ -33,8 +34,9 @@ def as_table(data: Any, variable: str | None = None) -> Table:
     if isinstance(data, Mapping | list | tuple):
         rows = [data] if is_one_row(data) else data
         return table_from_rows(lambda: rows, variable=variable)
-    if hasattr(data, "toarray"):
-        raise Invalid("unsupported_source", "sparse matrices are not read; pass dense batches")
+    if is_sparse(data):
+        check_real_matrix(data.dtype, data.shape if data.ndim > 1 else (1, *data.shape))
+        return Table(as_csr(data))
     if isinstance(data, np.ma.MaskedArray):
         data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
     values = np.asarray(data)
@@ -63,7 +65,7 @@ def is_dask_array(data: Any) -> bool:
 def table_from_rows(
     read_rows: Callable[[], Iterable[Any]],
     names: Names | None = None,
-    max_columns: int = MAX_COLUMNS,
+    max_columns: int = MAX_FIELDS,
     variable: str | None = None,
 ) -> Table:
     """`read_rows` gives lists or records, and is called again when labels are wanted."""
@@ -231,9 +233,9 @@ def _table_from_frame(frame: Any, variable: str | None) -> Table:
     if (vector := vector_field(names, lists, variable)) is not None:
         cells = columns.pop(vector)
         vectors = (
-            as_table(cells) if cells.ndim == 2 else _table_from_vectors(lambda: cells, MAX_COLUMNS)
+            as_table(cells) if cells.ndim == 2 else _table_from_vectors(lambda: cells, MAX_FIELDS)
         )
-        return with_vectors(vectors, names[:vector] + names[vector + 1 :], read_cells, MAX_COLUMNS)
+        return with_vectors(vectors, names[:vector] + names[vector + 1 :], read_cells, MAX_FIELDS)
     values = np.full((len(columns), frame.shape[0]), np.nan).T
     non_numeric: set[int] = set()
     for index, column in enumerate(columns):

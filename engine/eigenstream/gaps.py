@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from eigenstream.errors import Invalid
+from eigenstream.sparse_rows import is_sparse
 from eigenstream.tables import Cells, Table, is_gap
 
 _WELL_CONDITIONED = 1e-6
@@ -14,6 +17,8 @@ def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Tab
     """The table with NaN for every sentinel, and None for every spelling of missing."""
     if not missing_values:
         return table
+    if is_sparse(table.values):
+        return replace(table, values=_sparse_with_gaps_marked(table.values, missing_values))
     values, spellings = table.values, set()
     for marker in missing_values:
         try:
@@ -39,6 +44,13 @@ def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Tab
             if all(is_gap(cells[row]) for row in np.flatnonzero(np.isnan(values[:, index]))):
                 non_numeric -= {index}
     return replace(table, values=values, non_numeric=non_numeric, read_cells=read_cells)
+
+
+def _sparse_with_gaps_marked(rows: Any, missing_values: Sequence[str | float]) -> Any:
+    if np.isnan(with_gaps_marked(Table(np.zeros((1, 1))), missing_values).values).any():
+        raise Invalid("invalid_option", "0 cannot be among the missing_values of sparse rows")
+    marked = with_gaps_marked(Table(rows.data[np.newaxis]), missing_values).values[0]
+    return type(rows)((marked, rows.indices, rows.indptr), rows.shape)
 
 
 def estimate_gaps(rows: np.ndarray, components: np.ndarray, eigenvalues: np.ndarray) -> None:

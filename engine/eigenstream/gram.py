@@ -20,23 +20,31 @@ _MIRROR_STEP = 64
 _ONE = ctypes.byref(ctypes.c_double(1.0))
 
 
-def add_gram(total: np.ndarray, tile: np.ndarray) -> None:
-    """`total += tile.T @ tile`, in the lower triangle at least. `mirror` completes the sum."""
-    count, width = tile.shape
-    if width < DIRECT_COLUMNS:
-        total += np.dot(tile.T, tile)  # the @ operator holds the GIL for narrow tiles
-        return
-    plain = all(array.dtype == np.float64 and array.flags.carray for array in (total, tile))
-    if not plain or total.shape != (width, width):
-        raise TypeError("syrk needs contiguous float64 arrays of matching width")
-    # Fortran sees both arrays transposed, so its upper triangle is the lower one here.
-    n, k = ctypes.byref(ctypes.c_int(width)), ctypes.byref(ctypes.c_int(count))
-    _syrk()(b"U", b"N", n, k, _ONE, tile.ctypes.data, n, _ONE, total.ctypes.data, n)
+def add_gram(total: np.ndarray, tile: np.ndarray, of_rows: bool = False, sign: float = 1) -> None:
+    """`total += tile.T @ tile`, in the lower triangle at least. `mirror` completes the sum.
+
+    With `of_rows` it is `tile @ tile.T`. A `total` that is a vector gets only the diagonal.
+    """
+    count, width = tile.shape[::-1] if of_rows else tile.shape
+    if total.ndim == 1:
+        total += sign * np.einsum("ij,ij->j", tile, tile)
+    elif width < DIRECT_COLUMNS:
+        # The @ operator holds the GIL for narrow tiles.
+        product = np.dot(tile, tile.T) if of_rows else np.dot(tile.T, tile)
+        (np.add if sign > 0 else np.subtract)(total, product, out=total)
+    else:
+        plain = all(a.dtype == np.float64 and a.flags.carray for a in (total, tile))
+        if not plain or total.shape != (width, width):
+            raise TypeError("syrk needs contiguous float64 arrays of matching width")
+        # Fortran sees both arrays transposed, so its upper triangle is the lower one here.
+        n, k, step = (ctypes.byref(ctypes.c_int(size)) for size in (width, count, tile.shape[1]))
+        factor, form = ctypes.byref(ctypes.c_double(sign)), b"T" if of_rows else b"N"
+        _syrk()(b"U", form, n, k, factor, tile.ctypes.data, step, _ONE, total.ctypes.data, n)
 
 
 def mirror(total: np.ndarray) -> None:
     """Copy the lower triangle over the upper, in strips that stay in cache."""
-    if len(total) < DIRECT_COLUMNS:
+    if total.ndim == 1 or len(total) < DIRECT_COLUMNS:
         return
     upper = ~np.tri(_MIRROR_STEP, dtype=bool)
     for start in range(0, len(total), _MIRROR_STEP):

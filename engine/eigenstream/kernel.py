@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from eigenstream.columns import Schema
+from eigenstream.errors import Placed
 from eigenstream.gram import add_gram
 from eigenstream.moments import Group, Moments, pair_products, pool
 from eigenstream.rows import Rows
-from eigenstream.tables import check_values
+from eigenstream.sparse_rows import dense_tiles, is_sound, nearly_centred, transposed
+from eigenstream.tables import MAX_VALUE, check_values
 
 # OpenBLAS packs panels of up to 384 rows, slowly when a panel's height is a multiple of 128.
 # At 128 columns, tiles of 750 rows take a fifth less time than tiles of 768 or 2,048.
@@ -19,6 +22,9 @@ _TILE_NUMBERS = 100_000
 _GATHER_ROWS = 128
 #: Tiles summed in sequence before they are pooled; bounds both memory and rounding.
 _TILES_PER_POOL = 512
+_POOL_NUMBERS = 2**20
+#: A sparse product costs this many times as much for each pair of values as syrk does.
+_SPARSE_COST = 400
 #: A value beyond 1e100 with a weight of 1e-50 or more cannot leave the sum of squares below this.
 _SUSPECT_SQUARES = 1e140
 _EXACT_INTEGERS = 2.0**52
@@ -39,22 +45,25 @@ def moments_of(schema: Schema, blocks: Iterable[Rows]) -> Moments:
 class Accumulator:
     """One walk over blocks of rows, on one thread. A block is not read after `add` returns."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, diagonal: bool = False) -> None:
+        """With `diagonal`, only each column's own sum of squares is kept."""
         width = len(schema.columns)
         self._schema = schema
-        self._tile_rows = tile_rows(width)
+        self._tile_rows = max(16, _TILE_NUMBERS // width) if diagonal else tile_rows(width)
+        self._gather_rows = 0 if diagonal else _GATHER_ROWS
+        self._pool_size = min(_TILES_PER_POOL, max(2, _POOL_NUMBERS // width))
         self._buffer = np.empty((0, width))
         self._ones = np.empty(0)
-        self._within = np.empty((0, 0))
+        self._within: np.ndarray = np.empty(0)
         self._groups: list[Group] = []
         self._gathered: list[Rows] = []
         self._gathered_rows = 0
         self._dropped = 0
-        self._total = Moments.empty(schema)
+        self._total = Moments.empty(schema, diagonal)
 
     def add(self, rows: Rows) -> None:
         self._dropped += rows.dropped
-        if len(rows.values) >= _GATHER_ROWS:
+        if len(rows.values) >= self._gather_rows:
             self._walk(rows)
             return
         # Checked now, while the rows still know their place.
@@ -64,6 +73,38 @@ class Accumulator:
         self._gathered_rows += len(rows.values)
         if self._gathered_rows >= self._tile_rows:
             self._walk_gathered()
+
+    def add_sparse(self, rows: Rows) -> None:
+        """`rows.values` is CSR. Where it is faster, tiles of it are made dense."""
+        values: Any = rows.values
+        count, width = values.shape
+        is_diagonal = self._total.cross_products.ndim == 1
+        is_weighted = rows.weights is not None or rows.counts is not None
+        if not is_sound(values, MAX_VALUE) or (
+            not is_diagonal and (is_weighted or count < _GATHER_ROWS)
+        ):
+            for start, tile in dense_tiles(values):
+                with Placed(start):
+                    self.add(rows.beside(slice(start, start + len(tile)), tile))
+            return
+        weights, counts = (np.ones(count) if v is None else v for v in (rows.weights, rows.counts))
+        counted, dropped = Rows(weights, weights, counts).tally()
+        self._dropped += dropped
+        if not counted:
+            return
+        mass = weights * counts
+        values, origin, offset = nearly_centred(values, mass)
+        within = self._sum()
+        if is_diagonal:
+            within += transposed(values.power(2)) @ mass
+        elif _SPARSE_COST * np.square(np.diff(values.indptr), dtype=float).sum() < count * width**2:
+            product = (transposed(values).tocsr() @ values).tocoo()
+            within[product.row, product.col] += product.data
+        else:
+            for _, tile in dense_tiles(values, self._tile_rows):
+                add_gram(within, tile)
+        add_gram(within, np.sqrt(mass.sum()) * offset[np.newaxis], sign=-1)
+        self._keep(_weighted_group(counted, weights, counts, origin, offset))
 
     def finish(self) -> Moments:
         self._walk_gathered()
@@ -97,9 +138,13 @@ class Accumulator:
 
     def _add_tile(self, tile: np.ndarray, first_row: int) -> None:
         count = len(tile)
-        origin, offset = self._add_centred(tile, None, 0)
+        origin, offset = self._add_centred(tile, None)
         # NaN and infinity spread to the trace, so clean data pays for no scan.
-        if not self._within.trace() + origin @ origin < _SUSPECT_SQUARES:
+        within = self._within
+        if (
+            not (within.sum() if within.ndim == 1 else within.trace()) + origin @ origin
+            < _SUSPECT_SQUARES
+        ):
             check_values(tile, self._schema.columns, first_row)
         weight = float(count)
         self._keep(Group(count, weight, weight, weight * (count - 1), origin, offset))
@@ -118,43 +163,59 @@ class Accumulator:
             if not len(tile):
                 return
         mass = weights * counts
-        origin, offset = self._add_centred(tile, mass, int(mass.argmax()))
-        pairs = pair_products(mass) + float(mass @ (weights * (counts - 1)))
-        squares = float(mass @ weights)
-        self._keep(Group(counted, float(mass.sum()), squares, pairs, origin, offset))
+        self._keep(_weighted_group(counted, weights, counts, *self._add_centred(tile, mass)))
 
     def _add_centred(
-        self, tile: np.ndarray, mass: np.ndarray | None, anchor: int
+        self, tile: np.ndarray, mass: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Centre in two steps, add the Gram matrix, and return the mean's two parts.
-
-        Subtracting one row removes any offset and makes a constant column exactly zero.
-        Subtracting the mean of what is left undoes the harm if that row was an outlier.
-        """
         buffer = self._buffer[: len(tile)]
-        origin = tile[anchor].astype(np.float64)
-        subtract_row(tile, origin, buffer)
-        if mass is None:
-            offset = np.dot(self._ones[: len(tile)], buffer) / len(tile)
-            buffer -= offset
-        else:
-            offset = np.dot(mass, buffer) / mass.sum()
-            buffer -= offset
-            buffer *= np.sqrt(mass)[:, np.newaxis]
+        mean = centre(tile, mass, buffer, self._ones[: len(tile)])
+        add_gram(self._sum(), buffer)
+        return mean
+
+    def _sum(self) -> np.ndarray:
+        """That of the groups not yet pooled. Call it once for each group."""
         if not self._groups:
-            self._within = np.zeros((len(origin), len(origin)))
-        add_gram(self._within, buffer)
-        return origin, offset
+            self._within = np.zeros(self._total.cross_products.shape)
+        return self._within
 
     def _keep(self, group: Group) -> None:
         self._groups.append(group)
-        if len(self._groups) == _TILES_PER_POOL:
+        if len(self._groups) == self._pool_size:
             self._pool()
 
     def _pool(self) -> None:
         if self._groups:
             self._total += pool(self._schema, self._groups, self._within)
             self._groups = []
+
+
+def centre(
+    tile: np.ndarray, mass: np.ndarray | None, out: np.ndarray, ones: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill `out` with √mass × (tile − mean), in two steps, and return the mean's two parts.
+
+    Subtracting one row removes any offset and makes a constant column exactly zero.
+    Subtracting the mean of what is left undoes the harm if that row was an outlier.
+    """
+    origin = tile[0 if mass is None else mass.argmax()].astype(np.float64)
+    subtract_row(tile, origin, out)
+    if mass is None:
+        offset = np.dot(np.ones(len(tile)) if ones is None else ones, out) / len(tile)
+        out -= offset
+    else:
+        offset = np.dot(mass, out) / mass.sum()
+        out -= offset
+        out *= np.sqrt(mass)[:, np.newaxis]
+    return origin, offset
+
+
+def _weighted_group(
+    rows: int, weights: np.ndarray, counts: np.ndarray, origin: np.ndarray, offset: np.ndarray
+) -> Group:
+    mass = weights * counts
+    pairs = pair_products(mass) + float(mass @ (weights * (counts - 1)))
+    return Group(rows, float(mass.sum()), float(mass @ weights), pairs, origin, offset)
 
 
 def subtract_row(tile: np.ndarray, row: np.ndarray, out: np.ndarray) -> np.ndarray:

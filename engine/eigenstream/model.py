@@ -26,10 +26,11 @@ from eigenstream.options import (
 from eigenstream.projector import Projector, cast, normalize
 from eigenstream.rotation import varimax
 from eigenstream.selection import select_to_apply, with_absent_columns
+from eigenstream.sparse_rows import is_sparse
 from eigenstream.tables import Cells, Sheet, Table, check_values
 from eigenstream.xarrays import maps
 
-_SCALARS = ("created", "rows", "rank", "total_variance")
+_SCALARS = ("created", "rows", "rank", "total_variance", "method", "passes", "residual")
 _ARRAYS = ("mean", "mean_remainder", "scale", "column_weights", "components", "eigenvalues")
 
 
@@ -53,7 +54,8 @@ class Model:
     rows: int
     #: How many plain rows would tell as much. Weights and half-lives make it fewer than `rows`.
     effective_rows: float
-    rank: int
+    #: None if the model was iterated, which finds only the components asked for.
+    rank: int | None
     total_variance: float
     notes: tuple[str, ...]
     #: (d,)
@@ -66,8 +68,14 @@ class Model:
     column_weights: np.ndarray
     #: (k, d) Orthonormal axes.
     components: np.ndarray
-    #: (d,) Every eigenvalue, largest first.
+    #: (d,) Every eigenvalue, largest first. Only (k,) if the model was iterated.
     eigenvalues: np.ndarray
+    #: "moments", "gram" or "krylov".
+    method: str = "moments"
+    #: Passes over the rows that the method took, and for "krylov" the largest residual of an
+    #: eigenpair, as a share of the largest eigenvalue.
+    passes: int = 1
+    residual: float | None = None
 
     def __post_init__(self) -> None:
         for name in _ARRAYS:
@@ -187,6 +195,8 @@ class Model:
 
     def reconstruct_table(self, table: Table, options: ApplyOptions) -> Sheet:
         names = self.score_schema.columns
+        if is_sparse(table.values):
+            raise Invalid("unsupported_source", "scores are dense; convert them with toarray()")
         if table.names is None:
             names = names[: table.values.shape[1] or len(names)]
         else:
@@ -230,12 +240,14 @@ class Model:
     def to_record(self) -> Record:
         attributes = self._description()
         attributes |= {"schema": self.schema.to_json(), "effective_rows": self.effective_rows}
-        return Record("model", attributes, {name: getattr(self, name) for name in _ARRAYS})
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        # Readers of version 1 would take a short list of eigenvalues for all of them.
+        return Record("model", attributes, arrays, version=2 if self.rank is None else 1)
 
     @classmethod
     def from_record(cls, record: Record) -> "Model":
         stored = record.attributes
-        numbers: dict[str, Any] = {name: stored[name] for name in _SCALARS} | record.arrays
+        numbers: dict[str, Any] = {n: stored[n] for n in _SCALARS if n in stored} | record.arrays
         return cls(
             Schema.from_json(stored["schema"]),
             interned(stored["columns"]),
@@ -260,8 +272,11 @@ class Model:
 
     @cached_property
     def _projector(self) -> Projector:
-        arrays = (getattr(self, name) for name in _ARRAYS)
-        return Projector(self.columns, self.options.whiten, *arrays)
+        *arrays, eigenvalues = (getattr(self, name) for name in _ARRAYS)
+        if unknown := len(self.columns) - len(eigenvalues):  # their mean stands in for each
+            left_out = max(0.0, self.total_variance - eigenvalues.sum())
+            eigenvalues = np.append(eigenvalues, np.full(unknown, left_out / unknown))
+        return Projector(self.columns, self.options.whiten, *[*arrays, eigenvalues])
 
     @cached_property
     def _monitors(self) -> dict[int, Monitor]:

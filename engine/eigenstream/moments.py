@@ -44,7 +44,7 @@ class Moments:
     mean: np.ndarray
     #: (d,) What the rounding left out. It keeps differences accurate under a large offset.
     mean_remainder: np.ndarray
-    #: (d, d) Σfa(x − mean)(x − mean)ᵀ.
+    #: (d, d) Σfa(x − mean)(x − mean)ᵀ. Inside a wide fit, only its (d,) diagonal.
     cross_products: np.ndarray
     #: Rows left out: those of zero weight or count, and those of skipped Zarr chunks.
     dropped: int = 0
@@ -54,10 +54,10 @@ class Moments:
             getattr(self, name).flags.writeable = False
 
     @classmethod
-    def empty(cls, schema: Schema) -> "Moments":
-        width = len(schema.columns)
-        zeros = np.zeros(width)
-        return cls(schema, 0, 0.0, 0.0, 0.0, zeros, zeros, np.broadcast_to(0.0, (width, width)))
+    def empty(cls, schema: Schema, diagonal: bool = False) -> "Moments":
+        zeros = np.zeros(width := len(schema.columns))
+        squares = zeros if diagonal else np.broadcast_to(0.0, (width, width))
+        return cls(schema, 0, 0.0, 0.0, 0.0, zeros, zeros, squares)
 
     @property
     def columns(self) -> Names:
@@ -91,13 +91,25 @@ class Moments:
 
     def std(self) -> np.ndarray:
         """(d,) Each column's standard deviation."""
-        deviations: np.ndarray = np.sqrt(self.cross_products.diagonal() / self.divisor)
+        deviations: np.ndarray = np.sqrt(self.variances())
         return deviations
+
+    def variances(self) -> np.ndarray:
+        """(d,)"""
+        squares = self.cross_products
+        variances: np.ndarray = (
+            squares if squares.ndim == 1 else squares.diagonal()
+        ) / self.divisor
+        return variances
 
     def correlation(self) -> np.ndarray:
         """(d, d). A constant column's entries are all zero."""
         matrix = self.covariance()
-        standardize_in_place(matrix)
+        scale = np.sqrt(matrix.diagonal())
+        varying = scale > 0
+        scale[~varying] = 1
+        matrix /= np.outer(scale, scale)
+        np.fill_diagonal(matrix, varying)
         return matrix
 
     def select(self, columns: Sequence[str]) -> "Moments":
@@ -229,7 +241,7 @@ def pool(schema: Schema, groups: Sequence[Group], within: np.ndarray, dropped: i
         float(weights.sum()),
         sum(group.squared_weight for group in groups),
         sum(group.pair_weight for group in groups) + pair_products(weights),
-        *_two_sum(heaviest.origin, offset),
+        *two_sum(heaviest.origin, offset),
         within,
         dropped,
     )
@@ -240,21 +252,11 @@ def pair_products(weights: np.ndarray) -> float:
     return 2 * float(weights[1:] @ np.cumsum(weights[:-1]))
 
 
-def standardize_in_place(matrix: np.ndarray) -> np.ndarray:
-    """Scale a matrix to a unit diagonal and return the scales. A zero scale becomes 1."""
-    scale: np.ndarray = np.sqrt(matrix.diagonal())
-    varying = scale > 0
-    scale[~varying] = 1
-    matrix /= np.outer(scale, scale)
-    np.fill_diagonal(matrix, varying)
-    return scale
-
-
 def _width(moments: Moments) -> int:
     return len(moments.columns)
 
 
-def _two_sum(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def two_sum(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """a + b rounded, and its exact rounding error (Knuth)."""
     total = a + b
     from_b = total - a

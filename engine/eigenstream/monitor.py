@@ -21,6 +21,9 @@ _NO_SPE = (
     "There is no SPE: every component is kept, so no row has a residual. "
     "Use fewer with n_components."
 )
+_UNKNOWN_SPE_LIMIT = (
+    "There is no SPE limit: it needs every eigenvalue, and this model was iterated."
+)
 _NO_SPE_LIMIT = (
     "There is no SPE limit: every component that has any variance is kept, so the model's own rows "
     "had no residual. Use fewer with n_components."
@@ -66,14 +69,21 @@ class Drift:
 class Monitor:
     """The first `kept` components of a model, as a test of rows."""
 
-    def __init__(self, projector: Projector, kept: int, rank: int, effective_rows: float) -> None:
+    def __init__(
+        self, projector: Projector, kept: int, rank: int | None, effective_rows: float
+    ) -> None:
+        """`rank` is None if the eigenvalues that were left out are known only by their sum."""
+        self._knows_spectrum = rank is not None
         self._projector = projector
         self._effective_rows = effective_rows
         self._axes = projector.components[:kept]
         self._deviations = np.sqrt(projector.eigenvalues[:kept])
         self._left_out = projector.eigenvalues[kept:rank]
         self.has_spe = kept < len(projector.columns)
-        self.notes_on_spe = () if kept < rank else (_NO_SPE_LIMIT if self.has_spe else _NO_SPE,)
+        note = (
+            _NO_SPE if not self.has_spe else _UNKNOWN_SPE_LIMIT if rank is None else _NO_SPE_LIMIT
+        )
+        self.notes_on_spe = () if rank is not None and kept < rank else (note,)
         self._squared_stretch, self._ones = projector.stretch**2, np.ones(kept)
         #: Centred rows → scores of unit variance.
         self._forward = np.ascontiguousarray((self._axes * projector.stretch).T / self._deviations)
@@ -90,7 +100,7 @@ class Monitor:
     def limits(self, alpha: float) -> Limits:
         if (found := self._limits.get(alpha)) is None:
             t2 = limits.t2_limit(len(self._axes), self._effective_rows, alpha)
-            spe = limits.spe_limit(self._left_out, alpha)
+            spe = limits.spe_limit(self._left_out, alpha) if self._knows_spectrum else None
             notes = self.notes_on_spe + ((_NO_T2_LIMIT,) if t2 is None else ())
             if len(self._limits) >= _KEPT_LIMITS:
                 self._limits.clear()
@@ -105,7 +115,7 @@ class Monitor:
         self, values: np.ndarray, missing: str, alpha: float, contributions: bool
     ) -> np.ndarray:
         """A row of `names` for each row. What is absent is NaN."""
-        count, (kept, width) = len(values), self._axes.shape
+        count, (kept, width) = values.shape[0], self._axes.shape
         first = len(STATISTICS)
         result = np.empty((first + contributions * (1 + self.has_spe) * width, count))
         t2, spe = result[0], result[1]

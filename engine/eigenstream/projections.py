@@ -23,9 +23,9 @@ from eigenstream.passes.clusters import as_task, result_of
 from eigenstream.passes.plan import band_bytes_for, plan_pass, runs_of
 from eigenstream.passes.reduction import cluster_for
 from eigenstream.sources import Opener
-from eigenstream.sources.blocks import Block, Source
+from eigenstream.sources.blocks import Block, Source, dense_blocks
 from eigenstream.sources.matrices import Matrix
-from eigenstream.tables import Sheet, Table
+from eigenstream.tables import MAX_FIELDS, Sheet, Table
 from eigenstream.targets.scores import Scores
 
 #: Runs of scores wait in memory for their turn, so a longer run is walked alone.
@@ -48,7 +48,7 @@ def project_source(
     shared = ("header", "decimal", "variable", "feature_dims", "absent_chunks")
     reading = SourceOptions(**{name: getattr(options, name) for name in shared})
     unlabelled = msgspec.structs.replace(options, labels=())
-    for batch in Opener(reading, model.schema).batches(source):
+    for batch in Opener(reading, model.schema, MAX_FIELDS).batches(source):
         if isinstance(batch, Table):
             yield Scores(iter([model.project_table(batch, options)]))
         elif isinstance(batch, Matrix):
@@ -75,8 +75,17 @@ def _with_labels(axes: list[Axis], wanted: Names | None) -> list[Axis]:
 
 
 def _project(model: Model, block: Block, options: BulkProjectOptions) -> Sheet:
-    with Placed(block.first, block.file):
-        return model.project_table(block.table, options)
+    # These options may make gaps of the zeros, or add columns, so they see dense tiles.
+    looks_at_cells = options.missing_values or options.missing == "estimate"
+    sheets = []
+    for piece in dense_blocks(block) if looks_at_cells else [block]:
+        with Placed(piece.first, piece.file):
+            sheets.append(model.project_table(piece.table, options))
+    return (
+        sheets[0]
+        if len(sheets) == 1
+        else replace(sheets[0], values=np.vstack([s.values for s in sheets]))
+    )
 
 
 def _task(model: Model, blocks: Iterable[Block], options: BulkProjectOptions) -> Sheets:

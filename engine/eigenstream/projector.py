@@ -1,6 +1,8 @@
 """The arithmetic of a model: rows → scores, and scores → rows."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +10,11 @@ from eigenstream.errors import Invalid
 from eigenstream.gaps import estimate_gaps
 from eigenstream.kernel import subtract_row
 from eigenstream.options import Names
+from eigenstream.sparse_rows import DENSE_ENOUGH, as_float64, is_sound, is_sparse, row_span, shifted
 from eigenstream.tables import MAX_VALUE, check_values
 
 _TILE_NUMBERS = 2**15
+_LARGEST_TILE = 2**22
 
 
 class Projector:
@@ -45,7 +49,14 @@ class Projector:
         matrix, remainder = self._matrix, self._remainder_scores
         if kept < len(remainder):
             matrix, remainder = matrix[:, :kept], remainder[:kept]
-        scores = np.empty((len(values), kept))
+        # Gaps and bad values are left to the dense tiles, which know what to do about them.
+        if (
+            is_sparse(values)
+            and values.size < DENSE_ENOUGH * math.prod(values.shape)
+            and is_sound(values, MAX_VALUE)
+        ):
+            return self._sparse_scores(values, np.ascontiguousarray(matrix), remainder)
+        scores = np.empty((values.shape[0], kept))
         for span, centred in self.centred_tiles(values, missing):
             np.dot(centred, matrix, out=scores[span])
         scores -= remainder
@@ -53,10 +64,12 @@ class Projector:
 
     def centred_tiles(self, values: np.ndarray, missing: str) -> Iterator[tuple[slice, np.ndarray]]:
         """Checked rows less the rounded mean, in one reused buffer. A dropped row is all NaN."""
-        step = max(256, _TILE_NUMBERS // len(self.mean))
-        buffer = np.empty((min(step, len(values)), len(self.mean)))
-        for start in range(0, len(values), step):
-            tile = values[start : start + step]
+        count, width = values.shape
+        step = max(_TILE_NUMBERS // width, min(256, _LARGEST_TILE // width), 1)
+        buffer = np.empty((min(step, count), width))
+        for start in range(0, count, step):
+            tile: Any = values if count <= step else values[start : start + step]
+            tile = tile.toarray() if is_sparse(tile) else tile
             # Subtract first: x @ matrix − mean @ matrix cancels under a large offset.
             centred = subtract_row(tile, self.mean, buffer[: len(tile)])
             if not np.vdot(centred, centred) < self._safe_squares:
@@ -68,6 +81,18 @@ class Projector:
                 else:
                     centred[gaps.any(axis=1)] = np.nan
             yield slice(start, start + step), centred
+
+    def _sparse_scores(self, values: Any, matrix: np.ndarray, remainder: np.ndarray) -> np.ndarray:
+        far = np.flatnonzero(np.abs(self.mean) * self.stretch > np.sqrt(self.eigenvalues.sum()))
+        near = self.mean.copy()
+        near[far] = 0
+        scores = np.empty((values.shape[0], matrix.shape[1]))
+        step = max(1, _LARGEST_TILE // max(matrix.shape[1], len(far)))
+        for start in range(0, len(scores), step):
+            rows = as_float64(row_span(values, start, start + step))
+            scores[start : start + step] = shifted(rows, far, self.mean[far]) @ matrix
+        scores -= near @ matrix + remainder
+        return scores
 
     def rows(self, scores: np.ndarray) -> np.ndarray:
         kept = scores.shape[1]

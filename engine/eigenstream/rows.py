@@ -40,8 +40,12 @@ class Rows:
         return replace(self.take(kept), dropped=self.dropped + len(kept) - int(kept.sum()))
 
     def take(self, which: slice | np.ndarray) -> "Rows":
+        return self.beside(which, self.values[which])
+
+    def beside(self, which: slice | np.ndarray, values: np.ndarray) -> "Rows":
+        """`values`, with the weights and counts of those rows."""
         weights, counts = (None if v is None else v[which] for v in (self.weights, self.counts))
-        return Rows(self.values[which], weights, counts)
+        return Rows(values, weights, counts)
 
 
 def checked_weights(given: Any) -> np.ndarray:

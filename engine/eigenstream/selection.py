@@ -21,6 +21,7 @@ from eigenstream.columns import (
 from eigenstream.errors import Invalid, listing, quote
 from eigenstream.options import Names, ReadOptions
 from eigenstream.rows import Rows, checked_counts, checked_weights
+from eigenstream.sparse_rows import is_sparse
 from eigenstream.tables import Cells, Table, check_values, is_gap, looks_like_number
 
 
@@ -179,7 +180,7 @@ def _take_columns(values: np.ndarray, columns: tuple[int, ...] | None) -> np.nda
         return values
     if columns == tuple(range(columns[0], columns[-1] + 1)):
         return values[:, columns[0] : columns[-1] + 1]
-    return values.take(columns, axis=1)
+    return values[:, list(columns)] if is_sparse(values) else values.take(columns, axis=1)
 
 
 def _check_same_columns(found: Names, fixed: Names, names: Names) -> None:

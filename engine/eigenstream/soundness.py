@@ -54,22 +54,29 @@ def sound_model(record: Record) -> Model:
     _require(model.components.ndim == 2, "the components are not a matrix")
     kept = model.n_components
     vectors = dict.fromkeys(("mean", "mean_remainder", "scale", "column_weights"), (width,))
-    _check_arrays(model, components=(kept, width), eigenvalues=(width,), **vectors)
+    rank, known_values = (kept, kept) if model.rank is None else (model.rank, width)
+    _check_arrays(model, components=(kept, width), eigenvalues=(known_values,), **vectors)
     _check_mean(model)
     known = set(model.schema.columns)
     _require(len(set(model.columns) & known) == width, "its columns are not those of its schema")
     _require(all(type(text) is str for text in (model.created, *model.notes)), "a note is not text")
     _require(
         _is_count(model.rows)
-        and _is_count(model.rank)
-        and 0 < kept <= model.rank <= min(len(eigenvalues), model.rows)
+        and _is_count(rank)
+        and 0 < kept <= rank <= min(len(eigenvalues), model.rows)
         and _is_between(model.effective_rows, 1 - _ROUNDING, _MOST_ROWS),
         "its rows, rank and components do not agree",
     )
     _require(
+        model.method in ("moments", "gram", "krylov")
+        and _is_count(model.passes)
+        and (model.residual is None or _is_between(model.residual, 0, 1)),
+        "its method is unknown",
+    )
+    _require(
         (np.diff(eigenvalues) <= 0).all()
         and eigenvalues[-1] >= 0
-        and eigenvalues[model.rank - 1] >= max(_SMALLEST, eigenvalues[0] * 2.0**-52)
+        and eigenvalues[rank - 1] >= max(_SMALLEST, eigenvalues[0] * 2.0**-52)
         and _is_between(model.total_variance, eigenvalues.sum() * (1 - _ROUNDING), _LARGEST),
         "its eigenvalues are out of order or out of range",
     )

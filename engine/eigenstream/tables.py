@@ -13,6 +13,8 @@ from eigenstream.options import Names
 
 #: Moments of this many columns take 2 GB.
 MAX_COLUMNS = 16_384
+#: The widest rows that are read at all.
+MAX_FIELDS = 50_000_000
 #: Squares of values up to this, weighted and summed, still fit in float64.
 MAX_VALUE = 1e100
 #: Text that stands for no value, in lower case.
@@ -31,7 +33,7 @@ Cells = list[Any]
 class Table:
     """Rows as they were read, before anything is known to be a column or a label."""
 
-    #: rows × fields, of any real dtype; NaN wherever a cell is not a number.
+    #: rows × fields, of any real dtype; NaN wherever a cell is not a number. It may be CSR.
     values: np.ndarray
     names: Names | None = None
     #: The fields that have a cell which is neither a number nor missing.
@@ -69,9 +71,13 @@ def looks_like_number(text: str) -> bool:
 
 def check_width(width: int, max_columns: int) -> None:
     if width > max_columns:
-        raise TooLarge(
-            "too_many_columns", f"rows have {width:,} values; the limit is {max_columns:,} columns"
-        )
+        message = f"rows have {width:,} values; the limit is {max_columns:,} columns"
+        if width <= MAX_FIELDS:
+            message += (
+                ". Fit wider data with `eigenstream fit` or es.fit, which need no Moments; "
+                "a service takes the model's .zip at POST models"
+            )
+        raise TooLarge("too_many_columns", message)
 
 
 def check_real(dtype: np.dtype) -> None:

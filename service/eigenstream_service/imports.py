@@ -184,6 +184,8 @@ def _target(connection: Connection, stream: Stream, request: dict[str, Any]) -> 
     given = request["options"] | {"part": request["part"]}
     checked = parse_options(PlacedSourceOptions, given)
     options = with_request(settings_of(stream.settings), {n: getattr(checked, n) for n in given})
+    if "\0" in (options.variable or ""):
+        raise Invalid("invalid_option", "variable holds a null character")
     appends = request.get("mode") == "append"
     if appends and options.missing == "mean":
         raise Invalid("invalid_option", "missing=mean needs the whole source; use mode replace")

@@ -12,6 +12,7 @@ from eigenstream.columns import respell
 from eigenstream.formats import ARROW, JSON, NPY, Format, arrow_tables
 from eigenstream.formats.npy_tables import header
 from eigenstream.options import Names
+from eigenstream.sparse_rows import dense_tiles, is_sparse
 from eigenstream.tables import Cells, Table
 
 PARCEL_BYTES = 2**22
@@ -86,6 +87,10 @@ def parcels_of(
     table: Table, first: int = 0, part_by: str | None = None, variable: str | None = None
 ) -> Iterator[Parcel]:
     """The cuts depend on the table alone. The field `part_by` keeps its spelling, as in 007."""
+    if is_sparse(table.values):  # no format on the wire is
+        for start, tile in dense_tiles(table.values):
+            yield from parcels_of(replace(table, values=tile.copy()), first + start)
+        return
     values, fields = table.values, set(table.non_numeric)
     if part_by is not None and table.names and table.read_cells and not table.labels:
         (name,) = respell((part_by,), table.names)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import httpx
@@ -25,9 +25,9 @@ from eigenstream.options import SourceOptions, parse_options
 from eigenstream.passes.batches import Progress
 from eigenstream.passes.plan import band_bytes_for
 from eigenstream.sources import Opener
-from eigenstream.sources.blocks import Block, Source
+from eigenstream.sources.blocks import Block, Source, dense_blocks
 from eigenstream.sources.matrices import Matrix
-from eigenstream.tables import Table
+from eigenstream.tables import MAX_FIELDS, Table
 from eigenstream.zipped import to_zip
 from eigenstream_service.client import stream_path
 from eigenstream_service.client.connection import Connection, ServiceError
@@ -85,7 +85,7 @@ class Push:
         self._reading = narrowed(SourceOptions, self._options)
         # A line of numbers may be a header that the stream knows.
         fields = (*described.get("columns", ()), *described.get("labels", ()))
-        self._opener = Opener(self._reading, Schema(fields=fields))
+        self._opener = Opener(self._reading, Schema(fields=fields), MAX_FIELDS)
         self.hints = Hints(self._reading, fields)
 
     def send_source(self, location: str, progress: Progress, is_repeatable: bool = True) -> None:
@@ -115,12 +115,12 @@ class Push:
 
     def _send_array(self, matrix: Matrix, name: str | None, progress: Progress) -> None:
         """Where it can, it sends a stage's Moments in place of its rows."""
-        blocks = matrix.blocks(0, matrix.size, _BAND_BYTES)
+        blocks = _dense(matrix, 0, matrix.size)
         first = next((block for block in blocks if len(block.table.values)), None)
         key = self._key(name, next(self._parcels(first))) if first else ""
         for start, stop in _stages(matrix):
             if not self._sends_moments(matrix, start, stop, key):
-                blocks = matrix.blocks(start, stop, _BAND_BYTES)
+                blocks = _dense(matrix, start, stop)
                 self._send_blocks(blocks, lambda _: key, partial(_report, progress, matrix))
             progress(stop, matrix.size)
 
@@ -216,6 +216,10 @@ class Push:
             reply = response.json()
             self.tally.accepted += reply["accepted"]
             self.tally.dropped += reply["dropped"]
+
+
+def _dense(matrix: Matrix, start: int, stop: int) -> Iterator[Block]:
+    return chain.from_iterable(map(dense_blocks, matrix.blocks(start, stop, _BAND_BYTES)))
 
 
 def _stages(matrix: Matrix) -> Iterator[tuple[int, int]]:

@@ -134,7 +134,7 @@ class Model(BaseModel):
     parts: list[str]
     columns: list[str]
     n_components: int
-    rank: int
+    rank: int | None = Field(description="Null if the model was iterated.")
     options: dict[str, Any]
     mean: list[float]
     scale: list[float]
@@ -143,6 +143,9 @@ class Model(BaseModel):
     cumulative_ratio: list[float]
     total_variance: float
     notes: list[str]
+    method: Literal["moments", "gram", "krylov"] = "moments"
+    passes: int = 1
+    residual: float | None = None
 
 
 class Scores(BaseModel):

@@ -77,7 +77,7 @@ def test_a_newer_format_is_refused(tmp_path):
     es.fit(F4).save(tmp_path / "model.zarr")
     file = tmp_path / "model.zarr/.zattrs"
     attributes = json.loads(file.read_text())
-    attributes["eigenstream"]["format_version"] = 2
+    attributes["eigenstream"]["format_version"] = 3
     file.write_text(json.dumps(attributes))
     with pytest.raises(es.EigenstreamError, match="upgrade"):
         es.load(tmp_path / "model.zarr")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from eigenstream.errors import TooLarge
 from eigenstream.options import ApplyOptions, Names, ReadOptions
-from eigenstream.tables import MAX_COLUMNS
+from eigenstream.tables import MAX_FIELDS
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Hints:
     options: ReadOptions | ApplyOptions
     #: The names that earlier rows had. They settle whether a line of numbers is a header.
     fields: Names = ()
-    max_columns: int = MAX_COLUMNS
+    max_columns: int = MAX_FIELDS
     #: The most that compressed input may decode to.
     max_bytes: float = float("inf")
 

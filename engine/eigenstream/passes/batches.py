@@ -128,7 +128,7 @@ class _Total(ExitStack):
             job.progress(done, source.size)
 
         if self._recipe is None:
-            arguments = (source, job.opener, job.routing)
+            arguments = (source, replace(job.opener, keeper=None), job.routing)
             if cluster and not source.is_addressable:  # its first rows must be read for this
                 task = cluster.submit(_first_schema, *arguments, pure=False)
                 self._fix_columns(result_of(task, lambda: report(source.first)))
@@ -156,17 +156,17 @@ class _Total(ExitStack):
             self._job.save(source.size, self._with(self._recipe).copy)
 
     def _add_block(self, block: Block, position: int) -> None:
-        if not len(block.table.values) and not block.skipped:
+        if not block.table.values.shape[0] and not block.skipped:
             return
         if self._walk is None:
             if self._recipe is None:
                 with Placed(0, block.file):
-                    self._fix_columns(_schema_of(block.table, self._job.opener, self._job.routing))
+                    self._fix_columns(schema_of(block.table, self._job.opener, self._job.routing))
             assert self._recipe is not None
             self.enter_context(blas_for_one_walk(len(self._recipe.schema.columns)))
             self._walk = Walk(self._recipe)
         self._walk.add(block, position)
-        self._rows += len(block.table.values)
+        self._rows += block.table.values.shape[0]
 
     def _fix_columns(self, schema: Schema | None) -> None:
         job = self._job
@@ -179,10 +179,10 @@ class _Total(ExitStack):
 
 
 def _first_schema(source: Source, opener: Opener, routing: Routing) -> Schema | None:
-    return None if (head := source.head()) is None else _schema_of(head, opener, routing)
+    return None if (head := source.head()) is None else schema_of(head, opener, routing)
 
 
-def _schema_of(head: Table, opener: Opener, routing: Routing) -> Schema:
+def schema_of(head: Table, opener: Opener, routing: Routing) -> Schema:
     """The first rows fix the columns."""
     check_width(head.values.shape[1], opener.max_columns)
     marked = with_gaps_marked(head, opener.options.missing_values)

@@ -58,7 +58,7 @@ def plan_pass(source: Source, columns: int, memory: int | None) -> Plan:
         )
     # The tree holds up to fan_in − 1 finished Moments at each level.
     fan_in, waiting = (8, 28) if 28 * square < budget // 16 else (2, 12)
-    workers = max(1, min(_cores(), (budget - waiting * square) // task))
+    workers = max(1, min(cores(), (budget - waiting * square) // task))
     return Plan(runs_of(source, columns), workers, fan_in, band_bytes)
 
 
@@ -86,7 +86,7 @@ def runs_of(source: Source, columns: int, most: int | None = _MOST_RUNS) -> list
     return runs
 
 
-def _cores() -> int:
+def cores() -> int:
     from dask.system import CPU_COUNT
 
     return int(CPU_COUNT)

@@ -15,7 +15,8 @@ from eigenstream.kernel import Accumulator
 from eigenstream.moments import Moments, merge
 from eigenstream.options import ReadOptions
 from eigenstream.selection import Selection, select_to_accumulate
-from eigenstream.sources.blocks import Block
+from eigenstream.sources.blocks import Block, dense_blocks
+from eigenstream.sparse_rows import is_sparse
 from eigenstream.splitting import UNROUTED, UNSPLIT, Routing
 from eigenstream.tables import Table
 
@@ -89,10 +90,22 @@ class Walk:
         """`position` is the number of rows before the block, in the whole source."""
         self._seen += block.skipped
         self._lost += block.skipped
-        if count := len(block.table.values):
-            with Placed(position if block.file is None else block.first, block.file):
-                self._add(block.table, position)
-            self._seen += count
+        for piece in [block] if self._takes_as_it_is(block.table.values) else dense_blocks(block):
+            if count := piece.table.values.shape[0]:
+                place = position + piece.first - block.first
+                with Placed(place if piece.file is None else piece.first, piece.file):
+                    self._add(piece.table, place)
+                self._seen += count
+
+    def _takes_as_it_is(self, values: Any) -> bool:
+        """Sparse rows stay so unless an option must look at their cells."""
+        if not is_sparse(values):
+            return True
+        recipe, options = self._recipe, self._recipe.options
+        looks = (options.missing_values, options.required, options.weights, options.counts)
+        if any(looks) or recipe.routing.field or recipe.measures_gaps or self._schema.masked:
+            return False
+        return options.missing == "error" or not np.isnan(values.data).any()
 
     def finish(self) -> Parts:
         for name in list(self._open):
@@ -106,10 +119,13 @@ class Walk:
         selection = self._select(table)
         rows = selection.rows(table, options)
         for name, vector in recipe.vectors.items():
-            part: Any = vector[position : position + len(rows.values)]
-            if len(part) < len(rows.values):
+            part: Any = vector[position : position + table.values.shape[0]]
+            if len(part) < table.values.shape[0]:
                 raise wrong_length(name, vector)
             rows = replace(rows, **{name: part})
+        if is_sparse(rows.values):
+            self._accumulator(UNSPLIT).add_sparse(rows)
+            return
         if self._schema.masked and recipe.masks_columns:
             self._notice_columns(rows.values)
             if not self._live.any():

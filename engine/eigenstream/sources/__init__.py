@@ -29,7 +29,9 @@ from eigenstream.sources.matrices import (
     unnamed_axes,
 )
 from eigenstream.sources.npy_files import NpyFile
+from eigenstream.sources.sparse_matrices import CsrInMemory
 from eigenstream.sources.table_files import TableFile, TableFiles
+from eigenstream.sparse_rows import is_sparse
 from eigenstream.tables import MAX_COLUMNS, Table
 from eigenstream.xarrays import axes_of, data_array, is_xarray
 from eigenstream.zarr_nodes import open_node
@@ -42,9 +44,11 @@ class Opener:
     options: SourceOptions
     schema: Schema | None = None
     max_columns: int = MAX_COLUMNS
+    #: Keeps stores open for those who read them again. Otherwise each closes when it is left.
+    keeper: ExitStack | None = None
 
     def batches(self, source: Any) -> Iterator[Source | Table]:
-        if isinstance(source, Source):
+        if isinstance(source, Source | Table):
             yield source
         elif isinstance(source, str | os.PathLike):
             yield from self._at(os.fspath(source))
@@ -53,6 +57,9 @@ class Opener:
         elif is_xarray(source):
             array = data_array(source, self.options.variable)
             yield self._array(array.data if array.chunks else array.variable, axes_of(array))
+        elif is_sparse(source):
+            rows = as_table(source).values
+            yield CsrInMemory(rows, Layout(unnamed_axes(rows.shape), None, self.max_columns))
         elif _is_one_table(source):
             yield as_table(source, self.options.variable)
         elif hasattr(source, "shape") and hasattr(source, "dtype"):
@@ -114,7 +121,8 @@ class Opener:
 
     def _array_at(self, entry: Entry, head: bytes, is_alone: bool) -> Iterator[Matrix]:
         name = None if is_alone else entry.location
-        with Placed(0, name), ExitStack() as stack:
+        with Placed(0, name), ExitStack() as own:
+            stack = self.keeper or own
             if head.startswith(NPY.magic):
                 matrix = self._array(NpyFile(entry))
             else:
@@ -152,17 +160,12 @@ def _local_zip(entry: Entry, stack: ExitStack) -> str:
 def _is_one_table(source: Any) -> bool:
     if isinstance(source, list | tuple):
         return not source or _depth(source[0]) < 2
-    return (
-        is_frame(source)
-        or isinstance(source, Mapping)
-        or hasattr(source, "toarray")
-        or getattr(source, "ndim", None) == 1
-    )
+    return is_frame(source) or isinstance(source, Mapping) or getattr(source, "ndim", None) == 1
 
 
 def _depth(item: Any) -> int:
     """0 for a value, 1 for a row, and 2 for a batch."""
-    if isinstance(item, str | os.PathLike) or is_xarray(item):
+    if isinstance(item, str | os.PathLike | Source | Table) or is_xarray(item):
         return 2
     if isinstance(item, list | tuple):
         return 1 if item and not isinstance(item[0], list | tuple | Mapping | np.ndarray) else 2

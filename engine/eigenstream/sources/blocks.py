@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from eigenstream.sparse_rows import dense_tiles, is_sparse
 from eigenstream.tables import Table
 
 BLOCK_BYTES = 2**23
@@ -66,3 +68,13 @@ class _Run:
 
     def __iter__(self) -> Iterator[Block]:
         return self._source.blocks(*self._span)
+
+
+def dense_blocks(block: Block) -> Iterator[Block]:
+    """A sparse block as tiles, each valid until the next. Any other as it is."""
+    if not is_sparse(block.table.values):
+        yield block
+        return
+    for start, tile in dense_tiles(block.table.values):
+        first = block.first + start
+        yield Block(replace(block.table, values=tile), first, first + len(tile), block.file)

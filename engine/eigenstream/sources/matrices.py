@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import accumulate
@@ -58,6 +59,13 @@ class Matrix(Source):
         #: The rows in one step of the first row axis.
         self.stride = max(1, cells_in(layout.row_axes[1:]))
         self.starts = range(0, self.size, self.stride)
+        #: On each of the array's own axes, how much is decoded together.
+        self.chunk_shape: tuple[int, ...] = (1,) * len(layout.order)
+        self.tile_itemsize: int = dtype.itemsize
+
+    @abstractmethod
+    def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
+        """Those rows of the columns in a box of the feature axes."""
 
     @property
     def is_small(self) -> bool:
@@ -75,16 +83,27 @@ class Matrix(Source):
     def row_boxes(self, start: int, stop: int, most_bytes: int) -> Iterator[tuple[int, Box]]:
         """Each box's first row, and its place in the array's own order of axes."""
         layout = self.layout
-        steps = slice(start // self.stride, stop // self.stride)
-        within = (steps, *whole([axis.size for axis in layout.row_axes[1:]]))
-        for box in boxes(within, most_bytes // self.unit_bytes):
-            by_axis = dict(zip(layout.order, box + layout.feature_box, strict=True))
-            yield start, tuple(by_axis[position] for position in range(len(by_axis)))
+        for box in boxes(self._rows_box(start, stop), most_bytes // self.unit_bytes):
+            yield start, self._in_own_order(box + layout.feature_box)
             start += math.prod(sides(box))
 
+    def box_of(self, start: int, stop: int, features: Box) -> Box:
+        return self._in_own_order(self._rows_box(start, stop) + features)
+
+    def _rows_box(self, start: int, stop: int) -> Box:
+        steps = slice(start // self.stride, stop // self.stride)
+        return (steps, *whole([axis.size for axis in self.layout.row_axes[1:]]))
+
+    def _in_own_order(self, box: Box) -> Box:
+        by_axis = dict(zip(self.layout.order, box, strict=True))
+        return tuple(by_axis[position] for position in range(len(by_axis)))
+
     def as_rows(self, values: Any) -> Any:
-        count = math.prod(values.shape[position] for position in self.layout.rows)
-        return values.transpose(self.layout.order).reshape((count, self.layout.width))
+        layout = self.layout
+        shape = (
+            math.prod(values.shape[a] for a in axes) for axes in (layout.rows, layout.features)
+        )
+        return values.transpose(layout.order).reshape(tuple(shape))
 
 
 def _block(template: Table, file: str | None, first: int, values: Any) -> Block:
@@ -106,6 +125,10 @@ class SlicedMatrix(Matrix):
         for first, box in self.row_boxes(start, stop, min(band_bytes, BLOCK_BYTES)):
             yield self.block(first, self.as_rows(np.asanyarray(self._array[box])))
 
+    def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
+        values = np.asanyarray(self._array[self.box_of(start, stop, features)])
+        return as_table(self.as_rows(values)).values
+
 
 class DaskMatrix(Matrix):
     """A Dask array. Its own graph feeds the pass."""
@@ -121,6 +144,15 @@ class DaskMatrix(Matrix):
         self._pieces = [(start, piece) for start, size, piece in pieces if size]
         self.starts = [start for start, _ in self._pieces]
         self._piece_bytes: int = max(sizes) * self.unit_bytes
+        self._array, self.chunk_shape = array, tuple(max(1, size) for size in array.chunksize)
+
+    def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
+        from dask import config
+
+        # Tiles are already read side by side, unless the user has chosen where the graph runs.
+        scheduler = config.get("scheduler", None) or "synchronous"
+        values = self._array[self.box_of(start, stop, features)].compute(scheduler=scheduler)
+        return as_table(self.as_rows(values)).values
 
     @property
     def is_small(self) -> bool:

@@ -94,6 +94,8 @@ class ZarrMatrix(Matrix):
         self._array = CheckedArray(array, absent_chunks)
         self._packing = Packing(array)
         self._chunks_are_bands = layout.order == [0, 1] and len(self._array.grid.starts[1]) == 1
+        self.chunk_shape = self._array.grid.largest_chunk() if array.size else self.chunk_shape
+        self.tile_itemsize = 8 if self._packing.applies else self.tile_itemsize
         steps, stride = self._array.grid.starts[layout.rows[0]], self.stride
         if isinstance(steps, range):
             self.starts = range(0, self.size, steps.step * stride)
@@ -131,6 +133,12 @@ class ZarrMatrix(Matrix):
                         yield from self._unskipped(first, values, skipped)
                     else:
                         yield self.block(first, self._packing.unpack(self.as_rows(values)))
+
+    def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
+        with self._array.reader() as reader:
+            values, _ = self._array.read(reader, self.box_of(start, stop, features))
+            values = np.require(values, requirements="O")  # the reader will reuse its own
+        return self._packing.unpack(self.as_rows(values))
 
     def _unskipped(self, first: int, values: np.ndarray, skipped: list[Box]) -> Iterator[Block]:
         kept = np.ones([values.shape[position] for position in self.layout.rows], bool)

@@ -10,8 +10,8 @@ from eigenstream.errors import Invalid, Unsupported
 from eigenstream.grids import Axis, Coordinate
 from eigenstream.options import SourceOptions
 from eigenstream.sources.matrices import Layout, Matrix, unnamed_axes
+from eigenstream.sources.sparse_matrices import CsrInZarr
 from eigenstream.sources.zarr_arrays import ZarrMatrix
-from eigenstream.sources.zarr_sparse import CsrMatrix
 from eigenstream.zarr_nodes import refuse_pickle
 
 
@@ -41,7 +41,7 @@ def open_matrix(
     if node.attrs["encoding-type"] != "csr_matrix" or layout.order != [0, 1]:
         message = "a sparse matrix is read by rows only; convert it with tocsr()"
         raise Unsupported("unsupported_source", message)
-    return CsrMatrix(node, layout, options.absent_chunks)
+    return CsrInZarr(node, layout, options.absent_chunks)
 
 
 def _is_matrix(node: Any, dimensions: int = 0) -> bool:

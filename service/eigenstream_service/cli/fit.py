@@ -52,7 +52,11 @@ def command(
 
 
 def _variance_table(model: Model) -> str:
-    lines = [f"{model.rows:,} rows × {len(model.columns):,} columns, rank {model.rank:,}"]
+    lines = [f"{model.rows:,} rows × {len(model.columns):,} columns, "]
+    if model.rank is None:
+        lines[0] += f"{model.passes:,} passes to a residual of {model.residual:.0e}"
+    else:
+        lines[0] += f"rank {model.rank:,}"
     if model.schema.labels:
         lines.append(f"Labels, left out: {listing(model.schema.labels)}")
     lines += ["", f"{'':7}{'Variance':>13}{'Std. dev.':>13}{'Share':>9}{'Cumulative':>12}"]

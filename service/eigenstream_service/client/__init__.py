@@ -280,8 +280,8 @@ class Client:
 
 def _parcels(rows: Any, options: Mapping[str, Any]) -> Iterator[Parcel]:
     table = as_table(rows, options.get("variable"))
-    if not len(table.values):
-        return iter([Parcel(0, table.values, None, {})])
+    if not table.values.shape[0]:
+        return iter([Parcel(0, np.empty(table.values.shape), None, {})])
     return parcels_of(table, 0, options.get("part_by"), options.get("variable"))
 
 

@@ -40,7 +40,7 @@ MODEL = STREAM + "/models/{model}"
 
 
 class ModelPaging(Options, frozen=True):
-    after: Annotated[int, Meta(ge=0, le=2**31, description="Start after this version.")] = 0
+    after: Annotated[int, Meta(ge=0, lt=2**31, description="Start after this version.")] = 0
     limit: Limit = 100
 
 

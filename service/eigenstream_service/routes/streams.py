@@ -25,7 +25,9 @@ from eigenstream_service.stream_options import StreamSettings, Window
 
 
 class StreamPaging(Options, frozen=True):
-    after: Annotated[str, Meta(description="Start after the stream of this name.")] = ""
+    after: Annotated[
+        str, Meta(pattern=r"^[^\x00]*$", description="Start after the stream of this name.")
+    ] = ""
     limit: Limit = 100
 
 

@@ -2,7 +2,6 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-import scipy.sparse
 import xarray
 
 import eigenstream as es
@@ -61,7 +60,6 @@ def test_times_and_text_in_a_frame_are_labels():
         (b"1,2", "is not an array"),
         ("no/such/file.csv", "does not exist"),
         ("gopher://127.0.0.1/a.zarr", "only s3"),
-        (scipy.sparse.eye(3, format="csr"), "sparse"),
         ([np.ones((2, 2)), np.ones((2, 3))], "expected 2"),
         ([[1, 2], [3]], "row 2"),
         (np.ones((2, 20_000)), "limit"),

@@ -1,5 +1,6 @@
 import io
 import json
+import subprocess
 import time
 import zipfile
 from dataclasses import replace
@@ -11,7 +12,7 @@ import pytest
 import eigenstream as es
 from eigenstream.zipped import to_zip
 from tests.answers import F4, HARD_ROWS, ROOT, assert_exact, close, correlated, two_pass
-from tests.servers import ok, refused
+from tests.servers import EIGENSTREAM, ok, refused
 
 ROWS = correlated(90, 3) + 1e9
 FRAME = pd.DataFrame(ROWS, columns=list("abc"))
@@ -128,3 +129,34 @@ def test_a_model_fitted_elsewhere_is_served(stream):
     assert stream.describe()["rows"] == 0
     stream.add(FRAME.to_dict("records"))
     refused(stream.post("models", to_zip(MODEL)), 422, "columns_differ")
+
+
+def test_a_stream_that_is_too_wide_points_to_publishing_a_model(stream, folder):
+    rows = correlated(400, 30) @ np.random.default_rng(0).normal(size=(30, 5000))
+    advice = refused(stream.post("chunks", rows[:2]), 413, "too_many_columns")["detail"]
+    assert "eigenstream fit" in advice
+    np.save(folder / "rows.npy", rows)
+    for memory, method in (("1GB", "gram"), ("6MB", "krylov")):
+        command = [
+            EIGENSTREAM,
+            "fit",
+            folder / "rows.npy",
+            "--n-components",
+            "3",
+            "--memory",
+            memory,
+        ]
+        subprocess.run([*command, "-o", folder / "model.zip"], check=True, capture_output=True)
+        published = ok(stream.post("models", (folder / "model.zip").read_bytes()), 201)
+        assert (published["method"], published["rank"]) == (
+            method,
+            30 if method == "gram" else None,
+        )
+        expected = es.load(folder / "model.zip").project(rows)
+        close(stream.scores(rows[:5]), expected[:5], 1e-9)
+        assert (ok(stream.post("diagnose", rows[0].tolist()))["spe_limit"] is None) == (
+            method == "krylov"
+        )
+        body = {"source": str(folder / "rows.npy"), "target": str(folder / f"{method}.npy")}
+        assert stream.job(ok(stream.post("projections", body), 202)["id"])["state"] == "done"
+        close(np.load(folder / f"{method}.npy"), expected, 1e-9)
