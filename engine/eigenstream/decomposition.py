@@ -54,7 +54,10 @@ def model_of(moments: Moments, options: FitOptions) -> Model:
         np.fill_diagonal(matrix, scaling.variances)
     # Leaving constant columns out of LAPACK's hands keeps their loadings exactly zero.
     varying = np.flatnonzero(scaling.variances)
-    if len(varying) < len(chosen):
+    # Where units differ, putting the largest first gives the small axes several more digits.
+    if is_graded := scaling.variances.max() > 100 * scaling.variances[varying].min():
+        varying = varying[np.argsort(-scaling.variances[varying], kind="stable")]
+    if is_graded or len(varying) < len(chosen):
         matrix = matrix[np.ix_(varying, varying)]
     eigenvalues, vectors = descending(matrix, len(chosen))
 
@@ -152,6 +155,7 @@ def assemble(
         column_weights=scaling.column_weights,
         components=components,
         eigenvalues=eigenvalues,
+        variances=scaling.variances,
     )
 
 

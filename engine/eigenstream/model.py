@@ -1,5 +1,6 @@
 """A fitted model, and applying it to rows."""
 
+import html
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ from eigenstream.monitor import Diagnosis, Drift, Monitor
 from eigenstream.options import (
     ApplyOptions,
     DiagnoseOptions,
+    FigureOptions,
     FitOptions,
     Names,
     ProjectOptions,
@@ -28,6 +30,7 @@ from eigenstream.rotation import varimax
 from eigenstream.selection import select_to_apply, with_absent_columns
 from eigenstream.sparse_rows import is_sparse
 from eigenstream.tables import Cells, Sheet, Table, check_values
+from eigenstream.variance_tables import variance_html
 from eigenstream.xarrays import maps
 
 _SCALARS = ("created", "rows", "rank", "total_variance", "method", "passes", "residual")
@@ -76,6 +79,8 @@ class Model:
     #: eigenpair, as a share of the largest eigenvalue.
     passes: int = 1
     residual: float | None = None
+    #: (d,) The diagonal of the matrix that was decomposed. None in a model from 0.1.
+    variances: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name in _ARRAYS:
@@ -213,6 +218,21 @@ class Model:
         rows = self._projector.rows(scores if options.missing == "drop" else estimated)
         return Sheet(self.columns, cast(rows, options.dtype), labels)
 
+    def plot(self, rows: Any = None, **options: Any) -> dict[str, Any]:
+        """Plotly figures by name: "scree", "loadings" and "circle", and with rows "scores",
+        "scores_3d" and "outliers". `color` is a label's name, or a value for each row."""
+        from eigenstream.plots import notebook_figures
+
+        colors = None if isinstance(options.get("color"), str | None) else options.pop("color")
+        return notebook_figures(self, rows, parse_options(FigureOptions, options), colors)
+
+    def variance_html(self) -> str:
+        return variance_html(self.variance_table().values)
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        return f"<p>{html.escape(repr(self)[1:-1])}</p>{self.variance_html()}{notes}"
+
     def to_xarray(self) -> Any:
         """A Dataset with `components`, `loadings`, `mean` and `scale` on the source's own grid."""
         per_column = {
@@ -240,6 +260,8 @@ class Model:
     def to_record(self) -> Record:
         attributes = self._description()
         attributes |= {"schema": self.schema.to_json(), "effective_rows": self.effective_rows}
+        if self.variances is not None:  # readers of version 1 pass over attributes, not arrays
+            attributes["variances"] = self.variances.tolist()
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         # Readers of version 1 would take a short list of eigenvalues for all of them.
         return Record("model", attributes, arrays, version=2 if self.rank is None else 1)
@@ -253,6 +275,7 @@ class Model:
             interned(stored["columns"]),
             parse_options(FitOptions, stored["options"]),
             effective_rows=stored.get("effective_rows", stored["rows"]),  # 0.1 did not store it
+            variances=np.array(stored["variances"], float) if "variances" in stored else None,
             notes=tuple(stored["notes"]),
             **numbers,
         )

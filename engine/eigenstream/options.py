@@ -34,6 +34,13 @@ _FeatureDims = Annotated[
     tuple[str | int, ...] | None,
     Meta(description="The dimensions that are the columns, by name or by number."),
 ]
+_AbsentChunks = Annotated[
+    Literal["error", "fill"],
+    Meta(description="A Zarr chunk that was never written: refuse, or read the fill value."),
+]
+_Alpha = Annotated[
+    float, Meta(ge=1e-100, lt=1, description="The share of normal rows that each limit flags.")
+]
 
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -130,9 +137,7 @@ class ProjectOptions(ApplyOptions, frozen=True):
 class DiagnoseOptions(ApplyOptions, frozen=True):
     """How to test rows against a model."""
 
-    alpha: Annotated[
-        float, Meta(ge=1e-100, lt=1, description="The share of normal rows that each limit flags.")
-    ] = 0.01
+    alpha: _Alpha = 0.01
     contributions: Annotated[
         bool, Meta(description="Also give each column's share of T² and of SPE.")
     ] = False
@@ -142,10 +147,24 @@ class BulkProjectOptions(ProjectOptions, frozen=True):
     """How to turn a whole source into scores."""
 
     feature_dims: _FeatureDims = None
-    absent_chunks: Annotated[
-        Literal["error", "fill"],
-        Meta(description="A Zarr chunk that was never written: refuse, or read the fill value."),
-    ] = "error"
+    absent_chunks: _AbsentChunks = "error"
+
+
+class FigureOptions(ApplyOptions, frozen=True):
+    """How to draw rows under a model."""
+
+    color: Annotated[
+        str | None,
+        Meta(description="The label to colour rows by, or empty. Default: one with few values."),
+    ] = None
+    alpha: _Alpha = 0.01
+
+
+class SourceFigureOptions(FigureOptions, frozen=True):
+    """How to draw a source's rows."""
+
+    feature_dims: _FeatureDims = None
+    absent_chunks: _AbsentChunks = "error"
 
 
 Parsed = TypeVar("Parsed", bound=Options)
@@ -164,6 +183,12 @@ def parse_options(kind: type[Parsed], given: Mapping[str, Any], *, text: bool = 
         if field.required and name not in values:
             raise Invalid("invalid_option", f"{name} is required")
     return kind(**values)
+
+
+def narrowed(kind: type[Parsed], options: Options, **changes: Any) -> Parsed:
+    """Those of `options` that `kind` has too."""
+    shared = option_fields(kind).keys() & option_fields(type(options)).keys()
+    return kind(**{name: getattr(options, name) for name in shared} | changes)
 
 
 @cache

@@ -17,7 +17,7 @@ from eigenstream.columns import positions
 from eigenstream.errors import EigenstreamError, Placed
 from eigenstream.grids import Axis
 from eigenstream.model import Model
-from eigenstream.options import BulkProjectOptions, Names, SourceOptions
+from eigenstream.options import ApplyOptions, BulkProjectOptions, Names, SourceOptions, narrowed
 from eigenstream.passes.batches import Progress
 from eigenstream.passes.clusters import as_task, result_of
 from eigenstream.passes.plan import band_bytes_for, plan_pass, runs_of
@@ -45,10 +45,8 @@ def project_source(
     model: Model, source: str, options: BulkProjectOptions, progress: Progress
 ) -> Iterator[Scores]:
     """The scores of each batch at a path, glob or URL. Use each up before asking for the next."""
-    shared = ("header", "decimal", "variable", "feature_dims", "absent_chunks")
-    reading = SourceOptions(**{name: getattr(options, name) for name in shared})
     unlabelled = msgspec.structs.replace(options, labels=())
-    for batch in Opener(reading, model.schema, MAX_FIELDS).batches(source):
+    for batch in opener_for(model, options).batches(source):
         if isinstance(batch, Table):
             yield Scores(iter([model.project_table(batch, options)]))
         elif isinstance(batch, Matrix):
@@ -60,6 +58,12 @@ def project_source(
         else:
             nothing = model.project_table(Table(np.empty((0, 0))), unlabelled)  # files may be empty
             yield Scores(chain([nothing], _sheets(model, batch, options, progress)))
+
+
+def opener_for(model: Model, options: ApplyOptions) -> Opener:
+    """Gaps are the model's to deal with."""
+    reading = narrowed(SourceOptions, options, missing="error", missing_values=())
+    return Opener(reading, model.schema, MAX_FIELDS)
 
 
 def _with_labels(axes: list[Axis], wanted: Names | None) -> list[Axis]:

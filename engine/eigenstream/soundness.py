@@ -56,6 +56,9 @@ def sound_model(record: Record) -> Model:
     vectors = dict.fromkeys(("mean", "mean_remainder", "scale", "column_weights"), (width,))
     rank, known_values = (kept, kept) if model.rank is None else (model.rank, width)
     _check_arrays(model, components=(kept, width), eigenvalues=(known_values,), **vectors)
+    if model.variances is not None:
+        _check_arrays(model, variances=(width,))
+        _require((model.variances >= 0).all(), "a variance is negative")
     _check_mean(model)
     known = set(model.schema.columns)
     _require(len(set(model.columns) & known) == width, "its columns are not those of its schema")

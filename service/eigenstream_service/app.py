@@ -9,7 +9,6 @@ from types import FrameType
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -25,6 +24,7 @@ from eigenstream_service.routes.operations import STREAM_PREFIX, observe
 from eigenstream_service.routes.replies import problem_response
 from eigenstream_service.schemas import Problem
 from eigenstream_service.settings import Settings
+from eigenstream_service.web import add_page
 
 _BUSIEST = {
     (operation.method, operation.path.rpartition("/")[2]): operation
@@ -53,7 +53,7 @@ def create_app(settings: Settings) -> ASGIApp:
     )
     for operation in OPERATIONS:
         add_operation(api, operation)
-    api.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
+    add_page(api)
     complete_document(api)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from eigenstream.decomposition import follow_signs, model_of
 from eigenstream.errors import Invalid, NotPossible, TooLarge, listing
 from eigenstream.model import Model
-from eigenstream.options import FitOptions, parse_options
+from eigenstream.options import FitOptions, narrowed, parse_options
 from eigenstream_service import leases, schemas
 from eigenstream_service.leases import Lease
 from eigenstream_service.names import find_stream
@@ -24,7 +24,7 @@ from eigenstream_service.settings import Settings
 from eigenstream_service.store import models, streams, tags
 from eigenstream_service.store.database import Database
 from eigenstream_service.store.streams import Stream
-from eigenstream_service.stream_options import DEFAULT_TAG, StreamFitOptions, Window, narrowed
+from eigenstream_service.stream_options import DEFAULT_TAG, StreamFitOptions, Window
 
 #: Signs follow this many of the newest models, so that a trial fit does not break the chain.
 _PREDECESSORS = 3

@@ -9,6 +9,7 @@ from eigenstream_service.problems import Forbidden, Unauthorized
 from eigenstream_service.settings import TOKEN_VARIABLES, Access, is_loopback
 
 DOCS_ASSETS = "/docs-assets"
+PAGE_ASSETS = "/assets"
 
 _PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json"})
 
@@ -28,7 +29,7 @@ def check_request(
         raise Forbidden("origin_not_allowed", "requests from another site's pages are refused")
     if not tokens:
         return Access.ALL
-    if path in _PUBLIC_PATHS or path.startswith(f"{DOCS_ASSETS}/"):
+    if path in _PUBLIC_PATHS or path.startswith((f"{DOCS_ASSETS}/", f"{PAGE_ASSETS}/")):
         return Access.READ
     scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
     digest = sha256(given.strip()).digest()

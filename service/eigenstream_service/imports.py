@@ -11,7 +11,7 @@ from msgspec import Meta
 from sqlalchemy import Connection
 
 from eigenstream.errors import Invalid, NotPossible, quote
-from eigenstream.options import SourceOptions, option_fields, parse_options
+from eigenstream.options import SourceOptions, narrowed, option_fields, parse_options
 from eigenstream.passes.batches import accumulate_batches
 from eigenstream.passes.walks import Parts
 from eigenstream.sources import Opener
@@ -35,7 +35,6 @@ from eigenstream_service.store.streams import Stream
 from eigenstream_service.stream_options import (
     PlacedSourceOptions,
     StreamSettings,
-    narrowed,
     settings_of,
     with_request,
 )

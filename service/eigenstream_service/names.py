@@ -26,6 +26,8 @@ NAME_SECONDS = 0.05
 
 _MOST_NAMES = 4096
 _MODEL_BYTES = 2**30
+#: Loading a model lets go of those unused for this long, or refits would fill the cache.
+_IDLE_SECONDS = 30
 
 Found = TypeVar("Found")
 
@@ -38,6 +40,7 @@ class Names:
         self._meanings: dict[Any, tuple[float, asyncio.Future[Any]]] = {}
         self._reader = ThreadPoolExecutor(2, "names")
         self._models: OrderedDict[int, tuple[int, asyncio.Future[Model | None]]] = OrderedDict()
+        self._used: dict[int, float] = {}
 
     async def stream(self, name: str) -> Stream | None:
         stream = await self._look_up(name, lambda connection: streams.find(connection, name))
@@ -57,6 +60,7 @@ class Names:
                 self._models[key.id] = (0, loading)
                 loading.add_done_callback(partial(self._loaded, key.id))
             self._models.move_to_end(key.id)
+            self._used[key.id] = time.monotonic()
             loaded = self._models[key.id][1]
             if model := loaded.result() if loaded.done() else await asyncio.shield(loaded):
                 return key.version, model
@@ -94,12 +98,20 @@ class Names:
     def _loaded(self, model_id: int, loading: asyncio.Future[Model | None]) -> None:
         self._models.pop(model_id, None)
         if loading.cancelled() or loading.exception() or (model := loading.result()) is None:
+            self._used.pop(model_id, None)
             return
         # Projecting keeps a second copy of the axes, and diagnosing two more.
-        self._models[model_id] = (4 * model.components.nbytes + 2**16, loading)
+        self._models[model_id] = (
+            4 * model.components.nbytes + 300 * len(model.schema.fields) + 2**14,
+            loading,
+        )
         total = sum(size for size, _ in self._models.values())
-        while total > _MODEL_BYTES and len(self._models) > 1:
-            total -= self._models.popitem(last=False)[1][0]
+        idle = time.monotonic() - _IDLE_SECONDS
+        for oldest in list(self._models)[:-1]:
+            if total <= _MODEL_BYTES and self._used.get(oldest, 0) > idle:
+                break
+            total -= self._models.pop(oldest)[0]
+            self._used.pop(oldest, None)
 
 
 def find_stream(connection: Connection, name: str) -> Stream:

@@ -21,7 +21,7 @@ from eigenstream import accumulate
 from eigenstream.columns import Schema
 from eigenstream.errors import EigenstreamError, Invalid, Placed
 from eigenstream.formats import Hints
-from eigenstream.options import SourceOptions, parse_options
+from eigenstream.options import SourceOptions, narrowed, parse_options
 from eigenstream.passes.batches import Progress
 from eigenstream.passes.plan import band_bytes_for
 from eigenstream.sources import Opener
@@ -37,7 +37,6 @@ from eigenstream_service.stream_options import (
     PLACING,
     ChunkOptions,
     StreamSettings,
-    narrowed,
     with_request,
 )
 

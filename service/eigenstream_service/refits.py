@@ -10,7 +10,7 @@ import xxhash
 from sqlalchemy import Connection
 
 from eigenstream.errors import EigenstreamError
-from eigenstream.options import parse_options
+from eigenstream.options import narrowed, parse_options
 from eigenstream.times import seconds_in
 from eigenstream_service import fits
 from eigenstream_service.offloading import Offload
@@ -23,7 +23,6 @@ from eigenstream_service.stream_options import (
     Refit,
     StreamFitOptions,
     Window,
-    narrowed,
     settings_of,
 )
 

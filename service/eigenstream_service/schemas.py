@@ -202,6 +202,22 @@ class Comparison(BaseModel):
     notes: list[str]
 
 
+class Figure(BaseModel):
+    name: str
+    title: str
+    caption: str
+    omission: str = Field(description="What it leaves out, if anything.")
+    data: list[dict[str, Any]] = Field(description="Plotly's traces.")
+    layout: dict[str, Any] = Field(description="Plotly's layout.")
+
+
+class Figures(BaseModel):
+    model: int
+    figures: list[Figure]
+    labels: list[str] = Field(description="Those that the rows could be coloured by.")
+    color: str | None = Field(description="The one that they are.")
+
+
 class Job(BaseModel):
     model_config = _example(
         id=1, kind="import", state="running", progress=0.25, result=None, error=None

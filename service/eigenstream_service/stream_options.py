@@ -15,10 +15,8 @@ from eigenstream.options import (
     FitOptions,
     Names,
     Options,
-    Parsed,
     ReadOptions,
     SourceOptions,
-    option_fields,
     parse_options,
 )
 from eigenstream.splitting import MAX_PART_NAME, fault_in_name
@@ -165,9 +163,3 @@ def with_request(settings: StreamSettings, given: Mapping[str, Any]) -> StreamSe
         dict.fromkeys(PLACING) if any(given.get(n) is not None for n in PLACING) else {}
     )
     return StreamSettings(**msgspec.structs.asdict(settings) | overruled | dict(given))
-
-
-def narrowed(kind: type[Parsed], options: Options) -> Parsed:
-    """Those of `options` that `kind` has too."""
-    shared = option_fields(kind).keys() & option_fields(type(options)).keys()
-    return kind(**{name: getattr(options, name) for name in shared})

@@ -51,7 +51,7 @@ def test_each_kind_of_token_allows_only_its_share(tmp_path):
         "EIGENSTREAM_INGEST_TOKEN": "i",
         "EIGENSTREAM_TOKEN": "a",
     }
-    applying = {"project", "reconstruct", "denoise", "diagnose"}
+    applying = {"project", "reconstruct", "denoise", "diagnose", "figures", "report"}
     with Server(tmp_path, **variables) as server:
         for operation in OPERATIONS:
             action = operation.path.rpartition("/")[2]

@@ -77,7 +77,7 @@ def _plan_iteration(tiles: Tiles, wanted: int, memory: int | None) -> tuple[Iter
         )
     basis = min(budget // 3 // vector, 4 * wanted + 24 * block)
     workers = max(1, min(cores(), budget // 3 // (3 * vector * block)))
-    band_bytes = max(budget // 3 // workers, 2**16)
+    band_bytes = max(budget // 5 // workers, 2**16)
     size = sum(part.size * part.unit_bytes for part in tiles.parts)
     tasks = min(max(_FEWEST_TASKS, size // _TASK_BYTES), _MOST_TASKS)
     if is_sparse:

@@ -57,40 +57,38 @@ class DenseRows:
 
     def product(self, scaling: Scaling, vectors: np.ndarray, bands: Sequence[Band]) -> np.ndarray:
         """(d, b) vectors → the centred cross-products times them."""
-        tiles, total = self.tiles, np.zeros(vectors.shape)
-        places = [_as_slice(tiles.columns_in(box)) for box in self.boxes]
-        remainder_scores, sums = scaling.remainder @ vectors, np.zeros(vectors.shape[1])
-        for band in bands:
-            count, mass = (
-                band.stop - band.start,
-                None if tiles.mass is None else tiles.mass[tiles.span(band)],
-            )
-            is_held = count * tiles.shape[1] * tiles.cell_bytes <= self.band_bytes
-            held = (
-                [tiles.read(band, box) for box in self.boxes] if is_held or len(places) == 1 else []
-            )
-
-            def centred(
-                index: int, band: Band = band, held: list[np.ndarray] = held
-            ) -> Iterator[tuple[slice, np.ndarray]]:
-                values = held[index] if held else tiles.read(band, self.boxes[index])
-                return _centred_tiles(values, scaling.mean[places[index]])
-
-            scores = np.tile(-remainder_scores, (count, 1))
-            # The last box's tiles complete their rows' scores, so they are used again at once.
-            for index, columns in enumerate(places):
-                own = vectors[columns]
-                for span, tile in centred(index):
-                    scores[span] += np.dot(tile, own)
-                    if index == len(places) - 1:
-                        scores[span] *= 1 if mass is None else mass[span, np.newaxis]
-                        total[columns] += np.dot(tile.T, scores[span])
-            for index, columns in enumerate(places[:-1]):
-                for span, tile in centred(index):
-                    total[columns] += np.dot(tile.T, scores[span])
-            sums += scores.sum(axis=0)
+        total = np.zeros(vectors.shape)
+        sums = sum(self._add_band(band, scaling, vectors, total) for band in bands)
         total -= np.outer(scaling.remainder, sums)
         return total
+
+    def _add_band(
+        self, band: Band, scaling: Scaling, vectors: np.ndarray, total: np.ndarray
+    ) -> Any:
+        """Add the product as if the mean had no remainder, and give the sum of the rows' scores."""
+        tiles, count = self.tiles, band.stop - band.start
+        places = [_as_slice(tiles.columns_in(box)) for box in self.boxes]
+        mass = None if tiles.mass is None else tiles.mass[tiles.span(band), np.newaxis]
+        is_held = count * len(tiles.places) * tiles.cell_bytes <= self.band_bytes
+        held = [tiles.read(band, box) for box in self.boxes] if is_held else []
+
+        def centred(index: int) -> Iterator[tuple[slice, np.ndarray]]:
+            values = held[index] if held else tiles.read(band, self.boxes[index])
+            return _centred_tiles(values, scaling.mean[places[index]])
+
+        scores = np.tile(-(scaling.remainder @ vectors), (count, 1))
+        for index, columns in enumerate(places):
+            own = vectors[columns]
+            for span, tile in centred(index):
+                scores[span] += np.dot(tile, own)
+                # The last box's tiles complete their rows' scores, so they are used again at once.
+                if index == len(places) - 1:
+                    scores[span] *= 1 if mass is None else mass[span]
+                    total[columns] += np.dot(tile.T, scores[span])
+        for index, columns in enumerate(places[:-1]):
+            for span, tile in centred(index):
+                total[columns] += np.dot(tile.T, scores[span])
+        return scores.sum(axis=0)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import click
 from eigenstream.allocator import keep_freed_memory
 from eigenstream.errors import EigenstreamError
 
-_COMMANDS = ("serve", "fit", "project", "push", "backup", "restore")
+_COMMANDS = ("serve", "fit", "project", "push", "report", "backup", "restore")
 
 
 class _Commands(click.Group):

@@ -8,6 +8,8 @@ import click
 import msgspec
 from msgspec import inspect
 
+from eigenstream import Model, load
+from eigenstream.errors import Invalid, quote
 from eigenstream.options import Options, is_list, option_fields, parse_options, value_type
 
 _METAVARS = {inspect.IntType: "N", inspect.FloatType: "SHARE", inspect.VarTupleType: "A,B,…"}
@@ -21,6 +23,12 @@ scheduler_flag = click.option(
 def for_cluster(source: str, scheduler: str | None) -> str:
     """Workers have working folders of their own."""
     return os.path.abspath(source) if scheduler and "://" not in source else source
+
+
+def load_model(path: str) -> Model:
+    if not isinstance(model := load(path), Model):
+        raise Invalid("not_a_model", f"{quote(path)} holds Moments; decompose them first")
+    return model
 
 
 def flags_for(*kinds: type[Options]) -> list[click.Parameter]:

@@ -6,15 +6,19 @@ from typing import Any
 
 import click
 
-from eigenstream import Model, load
-from eigenstream.errors import Invalid, quote
 from eigenstream.options import BulkProjectOptions
 from eigenstream.passes.clusters import connected
 from eigenstream.projections import project_source
 from eigenstream.targets import provenance, save_scores
 from eigenstream.targets.scores import flat_sheets
 from eigenstream.targets.table_files import write_csv
-from eigenstream_service.cli.flags import flags_for, for_cluster, given_options, scheduler_flag
+from eigenstream_service.cli.flags import (
+    flags_for,
+    for_cluster,
+    given_options,
+    load_model,
+    scheduler_flag,
+)
 from eigenstream_service.cli.progress import progress_bar
 
 
@@ -34,8 +38,7 @@ def command(
 ) -> None:
     """Turn a source's rows into scores, in order."""
     options = BulkProjectOptions(**given_options(BulkProjectOptions, flags))
-    if not isinstance(model := load(model_path), Model):
-        raise Invalid("not_a_model", f"{quote(model_path)} holds Moments; decompose them first")
+    model = load_model(model_path)
     with connected(scheduler), progress_bar("Projecting") as progress:
         batches = project_source(model, for_cluster(source, scheduler), options, progress)
         if output is None:

@@ -141,10 +141,10 @@ def _request(operation: Operation) -> dict[str, Any]:
     request: dict[str, Any] = {"parameters": parameters}
     if isinstance(body := operation.body, type):
         request["requestBody"] = _options_body(body)
+    elif body == "file":
+        request["requestBody"] = {"required": True, "content": _FILE}
     elif body is not None:
-        request["requestBody"] = (
-            _ROWS_BODY if body == "rows" else {"required": True, "content": _FILE}
-        )
+        request["requestBody"] = _ROWS_BODY | {"required": body == "rows"}
     return request
 
 
@@ -189,9 +189,8 @@ def _responses(operation: Operation) -> dict[int | str, dict[str, Any]]:
         is_file = operation.reply is schemas.Model
         success["content"] = _FILE if is_file else tables
     if isinstance(operation.reply, str):
-        success["content"] = (
-            _FILE if operation.reply == "file" else {"text/plain": {"schema": _TEXT}}
-        )
+        text = {"text/html" if operation.reply == "page" else "text/plain": {"schema": _TEXT}}
+        success["content"] = _FILE if operation.reply == "file" else text
     responses: dict[int | str, dict[str, Any]] = {operation.status: success}
     if operation.body is StreamFitOptions:
         responses[202] = {"model": schemas.Job, "description": "With Prefer: respond-async."}

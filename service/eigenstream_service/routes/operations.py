@@ -35,9 +35,9 @@ class Operation:
     handler: Handler
     #: The options of its query: the handler's `Call[…]`.
     query: type[Options]
-    reply: type[BaseModel] | Literal["file", "text"] | None = None
+    reply: type[BaseModel] | Literal["file", "page", "text"] | None = None
     status: int = 200
-    body: type[Options] | Literal["rows", "file"] | None = None
+    body: type[Options] | Literal["rows", "optional rows", "file"] | None = None
     #: Takes an Idempotency-Key.
     keyed: bool = False
     #: Is called often enough to be served ahead of FastAPI's router.

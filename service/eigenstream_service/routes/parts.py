@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from starlette.responses import Response
 
 from eigenstream.errors import NotPossible, quote
-from eigenstream.options import Count, Options
+from eigenstream.options import Count, Options, narrowed
 from eigenstream.soundness import sound_moments
 from eigenstream.splitting import fault_in_name
 from eigenstream.tables import check_width
@@ -33,7 +33,7 @@ from eigenstream_service.routes.replies import (
 from eigenstream_service.settings import Access
 from eigenstream_service.store import parts
 from eigenstream_service.store.parts import Part
-from eigenstream_service.stream_options import PartChoice, PartOptions, Reference, Window, narrowed
+from eigenstream_service.stream_options import PartChoice, PartOptions, Reference, Window
 
 
 class PartPaging(PartChoice, frozen=True):

@@ -84,7 +84,7 @@ def test_reply_examples_fit_their_schemas(document):
 
 
 def test_the_docs_page_needs_nothing_from_outside(server):
-    page = server.client.get("/", follow_redirects=True).text
+    page = server.client.get("/docs").text
     links = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert len(links) == 3
     for link in links:

@@ -1,0 +1,136 @@
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn import datasets, decomposition
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import eigenstream.sklearn
+from eigenstream.sklearn import PCA
+from tests.answers import F4, assert_exact, close, correlated
+
+ROWS = correlated(200, 6) + 10
+ATTRIBUTES = [
+    "components",
+    "explained_variance",
+    "explained_variance_ratio",
+    "singular_values",
+    "mean",
+    "noise_variance",
+    "n_components",
+    "n_samples",
+    "n_features_in",
+]
+
+
+@pytest.mark.parametrize("estimator", [PCA(), PCA(whiten=True), PCA(0.9)], ids=str)
+def test_scikit_learns_own_checks_pass_with_no_exemption(estimator):
+    results = estimator_checks.check_estimator(estimator, on_skip=None)
+    assert len(results) > 45
+    # That one skips for every estimator unless SciPy is put in its array API mode.
+    assert {r["check_name"] for r in results if r["status"] != "passed"} <= {
+        "check_array_api_input"
+    }
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_dataframe_column_names_consistency",
+        "check_set_output_transform_pandas",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_get_feature_names_out_error",
+    ],
+)
+def test_feature_names_and_set_output(check):
+    getattr(estimator_checks, check)("PCA", PCA())
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "digits"])
+@pytest.mark.parametrize("wanted", [None, 2, 0.95])
+def test_scores_match_the_full_solver_with_their_signs(name, wanted):
+    rows = getattr(datasets, f"load_{name}")().data
+    theirs = decomposition.PCA(wanted, svd_solver="full").fit_transform(rows)
+    close(PCA(wanted).fit_transform(rows), theirs, 1e-10)
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_attributes_and_methods_match(whiten):
+    ours, theirs = (kind(3, whiten=whiten).fit(ROWS) for kind in (PCA, decomposition.PCA))
+    for name in ATTRIBUTES:
+        close(getattr(ours, f"{name}_"), getattr(theirs, f"{name}_"), 1e-10)
+    close(scores := ours.transform(ROWS), theirs.transform(ROWS), 1e-10)
+    close(ours.inverse_transform(scores), theirs.inverse_transform(scores), 1e-10)
+    if not whiten:
+        close(ours.score_samples(ROWS), theirs.score_samples(ROWS), 1e-9)
+    assert ours.get_feature_names_out().tolist() == theirs.get_feature_names_out().tolist()
+
+
+def test_batches_of_any_size_are_exact_and_decomposed_only_when_read(monkeypatch):
+    calls, decompose = [], eigenstream.sklearn.decompose
+    monkeypatch.setattr(
+        eigenstream.sklearn, "decompose", lambda *a, **k: calls.append(1) or decompose(*a, **k)
+    )
+    pca = PCA()
+    for batch in np.split(ROWS, [1, 1, 2, 5, 150]):
+        pca.partial_fit(scipy.sparse.csr_array(batch) if len(batch) == 145 else batch)
+        with pytest.raises(ValueError, match="NaN"):
+            pca.partial_fit(np.where(ROWS > 15, np.nan, ROWS))
+    assert (pca.n_samples_seen_, calls) == (200, [])
+    assert_exact(pickle.loads(pickle.dumps(pca)).get_covariance(), np.cov(ROWS.T))
+    close(pca.var_, decomposition.IncrementalPCA().fit(ROWS).var_)
+    close(pca.transform(ROWS), PCA().fit(ROWS[:9]).partial_fit(ROWS[9:]).transform(ROWS), 1e-10)
+    assert len(calls) == 4
+
+
+def test_weights():
+    weights = np.linspace(0.1, 2, 200)
+    assert_exact(
+        PCA().fit(ROWS, sample_weight=weights).get_covariance(), np.cov(ROWS.T, aweights=weights)
+    )
+    counts = np.arange(200) % 3
+    assert_exact(
+        PCA().partial_fit(ROWS, sample_weight=counts).get_covariance(),
+        np.cov(ROWS.T, fweights=counts),
+    )
+
+
+def test_components_beyond_the_rank_have_no_variance():
+    rows = np.column_stack([F4, F4.sum(axis=1), np.ones(4)])
+    pca = PCA(4, whiten=True).fit(rows)
+    assert pca.explained_variance_[2:].tolist() == [0, 0]
+    close(pca.components_ @ pca.components_.T, np.eye(4))
+    assert not pca.transform(rows)[:, 2:].any()
+    close(pca.inverse_transform(pca.transform(rows)), rows)
+    assert not PCA().fit_transform(np.ones((3, 2))).any()
+    with pytest.raises(ValueError, match="n_features=4"):
+        PCA(5).fit(rows)
+
+
+def test_wide_rows():
+    rows = np.random.default_rng(0).normal(size=(30, 20_000))
+    pca = PCA(5).fit(rows)
+    close(pca.transform(rows), decomposition.PCA(5, svd_solver="full").fit_transform(rows), 1e-9)
+    with pytest.raises(ValueError, match="too wide"):
+        pca.partial_fit(rows)
+
+
+def test_a_pipeline_is_tuned_as_with_the_original():
+    rows, kinds = datasets.load_wine(return_X_y=True, as_frame=True)
+    searches = [
+        GridSearchCV(
+            make_pipeline(StandardScaler(), kind(), LogisticRegression()).set_output(
+                transform="pandas"
+            ),
+            {"pca__n_components": [1, 3]},
+            cv=3,
+        ).fit(rows, kinds)
+        for kind in (PCA, decomposition.PCA)
+    ]
+    close(*(search.cv_results_["mean_test_score"] for search in searches))
