@@ -9,7 +9,7 @@ export EIGENSTREAM_PORT
 run: $(VENV)/.installed sample.csv
 	@printf '\nTry these in another terminal, in this folder:\n\n'
 	@sed -n '/^curl /{s/:8000/:$(EIGENSTREAM_PORT)/;s/^/  /;p;}' README.md
-	@printf '\nThe API is described at http://localhost:$(EIGENSTREAM_PORT)/docs\n\n'
+	@printf '\nThe web page is at http://localhost:$(EIGENSTREAM_PORT)/, and the API is described at /docs\n\n'
 	@$(BIN)/eigenstream serve $(ARGS)
 
 test: $(VENV)/.installed-test

@@ -73,11 +73,17 @@ def test_the_first_screen_goes_from_nothing_to_a_projection(tmp_path):
     close(np.abs(scores[0]), np.abs((row - rows.mean(axis=0)) / rows.std(axis=0, ddof=1) @ axes))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/scikit-learn.md"])
 def test_python_examples_run(folder, page):
     code = "\n".join(blocks(page, "python"))
     subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
     assert (folder / "model.zarr").is_dir()
+
+
+@pytest.mark.parametrize("page", ["docs/figures.md", "docs/reading-a-pca.md"])
+def test_the_guides_run_and_their_claims_hold(folder, page):
+    (code,) = blocks(page, "python")
+    subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
 
 
 def test_command_line_examples_run(folder):
@@ -86,7 +92,7 @@ def test_command_line_examples_run(folder):
 
 
 def test_http_examples_run(folder):
-    script = "\n".join(blocks("docs/http.md", "sh") + blocks("docs/live-streams.md", "sh"))
+    script = "\n".join(b for page in ("http", "live-streams", "figures") for b in blocks(f"docs/{page}.md", "sh"))
     script = script.replace("/srv/arrays", str(folder))
     with Server(folder / "data", "--allow-source", folder, "--allow-target", folder) as server:
         assert '"state":"done"' in shell(script, folder, server.port)
