@@ -51,7 +51,13 @@ def _climate(folder, count, width, chunks, kept):
         centred = block - block.mean(axis=0, dtype=float)
         gram += centred @ centred.T
     truth = np.linalg.eigvalsh(gram / (count - 1))[::-1]
-    _race(f"Zarr, {count:,} × {width:,} float32", path, kept, truth, ("svd_compressed", "xeofs"))
+    _race(
+        f"Zarr, {count:,} × {width:,} float32",
+        path,
+        kept,
+        truth,
+        ("svd_compressed", "svd_compressed, persisted", "xeofs"),
+    )
 
 
 def _counts(count, width, density, seed):
@@ -128,16 +134,19 @@ def _eigenstream(path, kept):
     return lambda: es.fit(source, n_components=kept).explained_variance
 
 
-def _svd_compressed(path, kept):
+def _svd_compressed(path, kept, persists=False):
     import dask.array as da
     from threadpoolctl import threadpool_limits
 
     def fit():
         array = da.from_zarr(path)
-        centred = array - array.mean(axis=0).compute()
+        # It does not normalize between iterations, so float32 overflows unless it is scaled down.
+        scale = np.float32(array.size**0.5)
+        centred = (array - array.mean(axis=0).compute()) / scale
+        centred = centred.persist() if persists else centred
         with threadpool_limits(1):
             singular = da.linalg.svd_compressed(centred, kept, n_power_iter=4, seed=0)[1].compute()
-        return singular.astype(float) ** 2 / (len(array) - 1)
+        return (singular.astype(float) * scale) ** 2 / (len(array) - 1)
 
     return fit
 
@@ -182,6 +191,7 @@ def _scanpy(path, kept):
 CONTENDERS = {
     "eigenstream": _eigenstream,
     "svd_compressed": _svd_compressed,
+    "svd_compressed, persisted": lambda path, kept: _svd_compressed(path, kept, True),
     "xeofs": _xeofs,
     "arpack": _arpack,
     # svds squares this for its eigenproblem.

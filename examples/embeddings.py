@@ -32,7 +32,9 @@ def nearest(queries, documents, count):
 
 
 def recall(found, truth):
-    return np.mean([np.isin(right, given).mean() for given, right in zip(found, truth, strict=True)])
+    return np.mean(
+        [np.isin(right, given).mean() for given, right in zip(found, truth, strict=True)]
+    )
 
 
 def main():
@@ -47,8 +49,14 @@ def main():
     print(f"Components  Variance  In the top {NEIGHBOURS}  In the top {CANDIDATES}")
     for kept in (32, 64, 128, 192):
         options = {"n_components": kept, "normalize": True, "dtype": "float32"}
-        found = nearest(model.project(queries, **options), model.project(documents, **options), CANDIDATES)
-        shares = (model.cumulative_ratio[kept - 1], recall(found[:, :NEIGHBOURS], truth), recall(found, truth))
+        found = nearest(
+            model.project(queries, **options), model.project(documents, **options), CANDIDATES
+        )
+        shares = (
+            model.cumulative_ratio[kept - 1],
+            recall(found[:, :NEIGHBOURS], truth),
+            recall(found, truth),
+        )
         print(f"{kept:10}  {shares[0]:8.0%}  {shares[1]:13.1%}  {shares[2]:13.1%}")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from eigenstream.columns import Schema
 from eigenstream.errors import Placed
-from eigenstream.gram import add_gram
+from eigenstream.gram import DIRECT_COLUMNS, add_gram
 from eigenstream.moments import Group, Moments, pair_products, pool
 from eigenstream.rows import Rows
 from eigenstream.sparse_rows import dense_tiles, is_sound, nearly_centred, transposed
@@ -24,7 +24,9 @@ _GATHER_ROWS = 128
 _TILES_PER_POOL = 512
 _POOL_NUMBERS = 2**20
 #: A sparse product costs this many times as much for each pair of values as syrk does.
-_SPARSE_COST = 400
+_SPARSE_COST = 35
+#: Below this many products, syrk is done before the sparse product would have been compiled.
+_WORTH_COMPILING = 2**32
 #: A value beyond 1e100 with a weight of 1e-50 or more cannot leave the sum of squares below this.
 _SUSPECT_SQUARES = 1e140
 _EXACT_INTEGERS = 2.0**52
@@ -77,7 +79,7 @@ class Accumulator:
     def add_sparse(self, rows: Rows) -> None:
         """`rows.values` is CSR. Where it is faster, tiles of it are made dense."""
         values: Any = rows.values
-        count, width = values.shape
+        count = values.shape[0]
         is_diagonal = self._total.cross_products.ndim == 1
         is_weighted = rows.weights is not None or rows.counts is not None
         if not is_sound(values, MAX_VALUE) or (
@@ -97,9 +99,10 @@ class Accumulator:
         within = self._sum()
         if is_diagonal:
             within += transposed(values.power(2)) @ mass
-        elif _SPARSE_COST * np.square(np.diff(values.indptr), dtype=float).sum() < count * width**2:
-            product = (transposed(values).tocsr() @ values).tocoo()
-            within[product.row, product.col] += product.data
+        elif _suits_sparse_gram(values):
+            from eigenstream.sparse_gram import add_sparse_gram
+
+            add_sparse_gram(within, values)
         else:
             for _, tile in dense_tiles(values, self._tile_rows):
                 add_gram(within, tile)
@@ -208,6 +211,12 @@ def centre(
         out -= offset
         out *= np.sqrt(mass)[:, np.newaxis]
     return origin, offset
+
+
+def _suits_sparse_gram(rows: Any) -> bool:
+    count, width = rows.shape
+    pairs, products = np.square(np.diff(rows.indptr), dtype=float).sum(), count * width**2
+    return bool(width >= DIRECT_COLUMNS and products > max(_WORTH_COMPILING, _SPARSE_COST * pairs))
 
 
 def _weighted_group(

@@ -35,6 +35,7 @@ def test_every_option():
             {f"`{n}`" for kind in kinds for n in option_fields(kind)} - shared,
             "http.md",
             "live-streams.md",
+            "figures.md",
         )
         == []
     )

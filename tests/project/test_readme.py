@@ -92,7 +92,9 @@ def test_command_line_examples_run(folder):
 
 
 def test_http_examples_run(folder):
-    script = "\n".join(b for page in ("http", "live-streams", "figures") for b in blocks(f"docs/{page}.md", "sh"))
+    script = "\n".join(
+        b for page in ("http", "live-streams", "figures") for b in blocks(f"docs/{page}.md", "sh")
+    )
     script = script.replace("/srv/arrays", str(folder))
     with Server(folder / "data", "--allow-source", folder, "--allow-target", folder) as server:
         assert '"state":"done"' in shell(script, folder, server.port)

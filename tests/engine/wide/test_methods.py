@@ -1,5 +1,6 @@
 """Every method gives what a dense SVD does. A small `memory` brings out the wide ones."""
 
+import sys
 import tracemalloc
 
 import dask.array as da
@@ -14,7 +15,7 @@ import eigenstream as es
 from eigenstream.options import FitOptions
 from eigenstream.wide import lanczos
 from eigenstream.wide.choice import choose
-from tests.answers import close, data_file
+from tests.answers import assert_exact, close, data_file
 
 K = 10
 #: A shape, and a memory that leads to the method.
@@ -248,6 +249,16 @@ def test_sparse_rows_with_options_gaps_and_repeated_entries(fit, shape):
         fit([rows[:50], rows[50:]], missing="drop"), np.delete(rows.toarray(), 70, axis=0)
     )
     assert np.isnan(model.project(rows, missing="drop")).any(axis=1).nonzero()[0].tolist() == [70]
+
+
+def test_many_sparse_rows_are_multiplied_as_they_are():
+    rows = sparse_rows(20_000, 700, 0.03).tolil()
+    rows[:, 3], rows[:, 4] = 1e9 + np.random.default_rng(0).normal(size=(20_000, 1)), 0.1
+    order = np.arange(700)[::-1]
+    moments = es.accumulate(rows, columns=[f"x{place}" for place in order])
+    assert "eigenstream.sparse_gram" in sys.modules
+    dense = rows.toarray()[:, order]
+    assert_exact(moments.covariance(), np.cov((dense - dense[0]).T))
 
 
 def test_more_copies_of_an_eigenvalue_than_a_block_has_vectors():
