@@ -13,13 +13,15 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
 SECTIONS = {
+    "library": "library",
     "zarr": "zarr_fits",
-    "http": "http_service",
+    "wide": "wide_fits",
     "files": "file_jobs",
-    "memory": "footprint",
+    "http": "http_service",
     "live": "live_streams",
     "production": "production",
-    "wide": "wide_fits",
+    "growth": "growth",
+    "memory": "footprint",
 }
 
 

@@ -11,6 +11,7 @@ from pyarrow import csv, parquet
 
 import eigenstream as es
 from benchmarks import data, load, processes, report
+from benchmarks.report import Run
 
 # columns of the CSV, columns of the Parquet files, and the array's rows, columns and components
 SHAPES = (50, 64, (4_000_000, 128, 16))
@@ -29,6 +30,11 @@ _CSV_READERS = {
     "C parser": "read_csv(sys.argv[1], dtype=float)",
     "pyarrow parser": "read_csv(sys.argv[1], engine='pyarrow')",
 }
+_SCORES = """
+import sys, pandas
+from sklearn.decomposition import PCA
+pandas.DataFrame(PCA().fit_transform(pandas.read_csv(sys.argv[1]))).to_csv(sys.stdout)
+"""
 _PROJECT = """
 import sys, dask.array as da, threadpoolctl, zarr
 model, source, target, threads = sys.argv[1:]
@@ -40,21 +46,7 @@ model = zarr.open_group(model, mode="r")
 
 def run(folder, neighbours):
     csv_width, parquet_width, array_shape = NEIGHBOURS if neighbours else SHAPES
-    report.heading(
-        "Files, as whole processes",
-        *(
-            "Work",
-            "Eigenstream",
-            "Memory",
-            "Error",
-            "Peer",
-            "Time",
-            "Memory",
-            "Error",
-            "Ratio",
-            "Floor",
-        ),
-    )
+    _small(folder)
     rows = data.rows(CSV_BYTES // (19 * csv_width), csv_width)
     csv.write_csv(_table(rows), folder / "rows.csv")
     _fit("CSV", folder / "rows.csv", rows, _CSV_READERS)
@@ -96,8 +88,8 @@ def _fit(kind, path, rows, readers):
         for run in (ours, peers[name])
     ]
     size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
-    work = f"Fit {size / 1e9:.1f} GB of {kind}, {len(rows):,} × {rows.shape[1]}"
-    _print(work, ours, f"pandas ({name}) + `PCA`", peers[name], errors, 2)
+    work = f"Fit {kind}, {len(rows):,} × {rows.shape[1]}" + f", {size / 1e9:.1f} GB" * (size > 1e8)
+    _print(work, ours, "pandas + `PCA`", peers[name], errors, 2)
 
 
 def _project(folder, count, width, kept):
@@ -111,11 +103,41 @@ def _project(folder, count, width, kept):
     script = (sys.executable, "-c", _PROJECT, model, source, target)
     peer = min(_fastest(*script, threads, clear=target) for threads in "01")
     errors.append(data.error(zarr.open_array(target)[-10_000:], truth))
-    work = f"Project Zarr to Zarr, {count:,} × {width} → {kept}"
-    _print(work, ours, "Dask with `to_zarr`", peer, errors, 1.5)
+    _print(f"Project Zarr to Zarr, {count:,} × {width}", ours, "Dask", peer, errors, 1.5)
+    reporting = _fastest(load.EIGENSTREAM, "report", model, source, "-o", folder / "large.html")
+    report.result(
+        f"Report on Zarr, {count:,} × {width}",
+        "command",
+        _run(reporting),
+        limit=("project", ours.seconds),
+    )
+
+
+def _small(folder):
+    """Here the time is nearly all that of starting."""
+    csv.write_csv(_table(rows := data.rows(150, 4)), path := folder / "small.csv")
+    _fit("CSV", path, rows, {"C parser": _CSV_READERS["C parser"]})
+    es.fit(path).save(model := folder / "small.zarr")
+    starting = "importing NumPy", _fastest(sys.executable, "-c", "import numpy").seconds
+    with load.serving(load.EIGENSTREAM, "serve", "--data-dir", folder / "data") as http:
+        commands = {
+            "Project": ("project", model, path),
+            "Report on": ("report", model, path, "-o", folder / "report.html"),
+            "Push": ("push", path, "--stream", "s", "--url", str(http.base_url), "--again"),
+        }
+        for name, arguments in commands.items():
+            ours = _fastest(load.EIGENSTREAM, *arguments)
+            peer = (
+                ("pandas + `PCA`", _run(_fastest(sys.executable, "-c", _SCORES, path)))
+                if name == "Project"
+                else None
+            )
+            report.result(f"{name} CSV, 150 × 4", "command", _run(ours), peer, None, starting)
+
+
+def _run(measured, error=None):
+    return Run(measured.seconds, error, measured.megabytes)
 
 
 def _print(work, ours, name, peer, errors, floor):
-    ratio = report.ratio(peer.seconds / ours.seconds, floor)
-    ours, peer = ((f"{run.seconds:.2f} s", f"{run.megabytes:,.0f} MB") for run in (ours, peer))
-    report.row(work, *ours, errors[0], name, *peer, errors[1], ratio, f"{floor}×")
+    report.result(work, "command", _run(ours, errors[0]), (name, _run(peer, errors[1])), floor)

@@ -10,7 +10,7 @@ from benchmarks import data, load, processes, report
 SHAPE = (100, "float32", 32_768)
 NEIGHBOUR = (90, "float64", 50_000)
 ARRAY_BYTES = 4 * 10**9
-INGEST_SECONDS = 60
+INGEST_SECONDS = 32
 
 
 def run(folder, neighbours):

@@ -1,6 +1,5 @@
-"""Fits over parts, diagnoses, `push`, and fits after very many chunks."""
+"""Fits over parts, `push`, and fits after very many chunks."""
 
-import json
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +9,8 @@ import numpy as np
 from sklearn.decomposition import PCA, IncrementalPCA
 from threadpoolctl import threadpool_limits
 
-import eigenstream as es
-from benchmarks import data, load, report
+from benchmarks import data, limits, load, report
+from benchmarks.report import Run
 from benchmarks.timing import best
 from eigenstream_service import Client
 
@@ -22,12 +21,8 @@ def run(folder, neighbours):
     width, hours, count = (100, 200, 12_000_000) if neighbours else (128, 168, 10_000_000)
     with load.serving(load.EIGENSTREAM, "serve", "--data-dir", folder / "data") as http:
         client = Client(str(http.base_url))
-        report.heading(
-            "Live streams", "Work", "Eigenstream", "Error", "Peer", "Error", "Ratio", "Floor"
-        )
         _window(client, width, hours, count)
         _push(client, str(http.base_url), folder, width, count // 5)
-        _diagnose(client, http, folder, width)
         _many_chunks(client, http, width)
 
 
@@ -44,11 +39,15 @@ def _window(client, width, hours, count):
         peer, fitted = best(
             partial(PCA(KEPT, svd_solver="covariance_eigh", copy=False).fit, rows), 2
         )
-        report.row(
-            f"Fit {hours} parts of {width} columns; the peer has {count:,} {dtype} rows",
-            *(f"{ours:.3f} s", data.error(model.explained_variance, truth)),
-            *(f"{peer:.2f} s", data.error(fitted.explained_variance_, truth)),
-            *(report.ratio(peer / ours, 20), "20×"),
+        report.result(
+            f"Fit {hours} parts of {width} columns",
+            "HTTP",
+            Run(ours, data.error(model.explained_variance, truth)),
+            (
+                f"`PCA` on their {count:,} rows, {dtype}",
+                Run(peer, data.error(fitted.explained_variance_, truth)),
+            ),
+            20,
         )
 
 
@@ -69,46 +68,17 @@ def _push(client, url, folder, width, count):
         return fitted
 
     ours, _ = best(push)
-    trials = [(batch, threads) for batch in (640, 2000, 5000, 20_000) for threads in (1, None)]
+    trials = [(batch, threads) for batch in (1000, 5000, 20_000, 50_000) for threads in (1, None)]
     tuned = min(trials, key=lambda trial: best(partial(loop, 100_000, *trial), 1)[0])
     peer, fitted = best(partial(loop, count, *tuned), 1)
-    report.row(
-        f"push {count:,} × {width} of npy; the peer takes batches of {tuned[0]:,}",
-        *(f"{ours:.2f} s", data.error(client.fit("p0").explained_variance, truth)),
-        *(f"{peer:.2f} s", data.error(fitted.explained_variance_, truth)),
-        *(report.ratio(peer / ours, 4), "4×"),
+    report.result(
+        f"Push npy, {count:,} × {width}",
+        "command",
+        Run(ours, data.error(client.fit("p0").explained_variance, truth)),
+        ("`IncrementalPCA`, in process", Run(peer, data.error(fitted.explained_variance_, truth))),
+        4,
+        limits.syrk(count, width),
     )
-
-
-def _diagnose(client, http, folder, width):
-    report.heading("The cost of diagnose, as a multiple of project (at most 2×)", "Work", "Cost")
-    rows = data.rows(200_000, width)
-    model = es.fit(rows, n_components=KEPT, standardize=True)
-    client.publish("monitor", model)
-    for count, media_type in (
-        (1, "application/json"),
-        (1000, "application/json"),
-        (1000, "application/x-npy"),
-    ):
-        body = (
-            load.npy(rows[:count])
-            if "npy" in media_type
-            else json.dumps(rows[:count].tolist()).encode()
-        )
-        project, diagnose = (
-            max(
-                load.rate(http, f"/v1/streams/monitor/{action}", body, media_type, folder, 2)
-                for _ in range(2)
-            )
-            for action in ("project", "diagnose")
-        )
-        report.row(f"HTTP, {count:,} × {width}, {media_type}", f"{project / diagnose:.2f}×")
-    for count in (1, 1000, len(rows)):
-        project, diagnose = (
-            best(partial(method, rows[:count]), 300 if count < 2000 else 9)[0]
-            for method in (model.project, model.diagnose)
-        )
-        report.row(f"Library, {count:,} × {width}", f"{diagnose / project:.2f}×")
 
 
 def _many_chunks(client, http, width):

@@ -20,6 +20,11 @@ class Scores(BaseModel):
     scores: list[list[float]]
 
 
+@app.post("/empty")
+async def empty() -> None:
+    """The first route, so that the router finds it at once."""
+
+
 @app.get("/healthz")
 async def health() -> bool:
     return True
@@ -45,3 +50,32 @@ async def add_chunk(body: Rows) -> int:
 @app.get("/variance")
 async def variance() -> tuple[int, list[float]]:
     return int(state["stream"].n_samples_seen_), state["stream"].explained_variance_.tolist()
+
+
+@app.post("/records")
+async def project_records(records: list[dict[str, float]]) -> Scores:
+    names = [f"x{place}" for place in range(state["model"].n_features_in_)]
+    rows = np.array([[record[name] for name in names] for record in records])
+    return Scores(scores=state["model"].transform(rows).tolist())
+
+
+@app.post("/denoise")
+async def denoise(body: Rows) -> Rows:
+    model = state["model"]
+    return Rows(rows=model.inverse_transform(model.transform(np.array(body.rows))).tolist())
+
+
+@app.post("/diagnose")
+async def diagnose(body: Rows) -> dict[str, list[float]]:
+    model, rows = state["model"], np.array(body.rows)
+    scores = model.transform(rows)
+    spe = ((rows - scores @ model.components_ - model.mean_) ** 2).sum(axis=1)
+    return {"t2": (scores**2 @ (1 / model.explained_variance_)).tolist(), "spe": spe.tolist()}
+
+
+async def bare(scope, receive, send):
+    """No framework: it takes the body, and says nothing."""
+    while (await receive()).get("more_body"):
+        pass
+    await send({"type": "http.response.start", "status": 204})
+    await send({"type": "http.response.body"})

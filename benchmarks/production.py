@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,6 +12,7 @@ from distributed import LocalCluster
 
 import eigenstream as es
 from benchmarks import data, load, report
+from benchmarks.report import Run
 from benchmarks.timing import best
 from eigenstream.options import SourceOptions
 from eigenstream.passes.plan import runs_of
@@ -30,6 +30,7 @@ def run(folder, neighbours):
     folder.chmod(0o711)  # under root, PostgreSQL runs as another user
     with Postgres(folder) as postgres:
         _ingest(folder, postgres, width)
+        _workers(source, width)
         report.heading(
             f"{REQUESTS_A_SECOND} one-row projections a second, during imports and a wide fit",
             *("Database", "Requests", "Median", "99th percentile (under 50 ms)", "Longest"),
@@ -39,28 +40,18 @@ def run(folder, neighbours):
             ("PostgreSQL", ("--database-url", postgres.new_database())),
         ):
             _latency(name, folder, source, width, flags)
-    _workers(source, width)
 
 
 def _ingest(folder, postgres, width):
-    report.heading(
-        "Keyed, durable chunks a second", "Chunks", "SQLite", "PostgreSQL", "Ratio", "Floor"
-    )
     serve = partial(load.serving, load.EIGENSTREAM, "serve", "--data-dir", folder / "ingest")
     with serve() as sqlite, serve("--database-url", postgres.new_database()) as remote:
         for count in (1, 50, 1000):
             body, rates = load.npy(data.rows(count, width)), {sqlite: 0, remote: 0}
             for server in (*rates, *rates):
-                rate = load.rate(server, "/v1/streams/s/chunks", body, NPY, folder, 5, keyed=True)
+                rate = load.rate(server, "/v1/streams/s/chunks", body, NPY, folder, 4, keyed=True)
                 rates[server] = max(rates[server], rate)
-            ratio = rates[remote] / rates[sqlite]
-            verdict = f"{ratio:.2f}×" + ("" if ratio >= 0.5 else " (short)")
-            report.row(
-                f"{count:,} × {width}",
-                *(f"{rate:,.0f}" for rate in rates.values()),
-                verdict,
-                "0.5×",
-            )
+            ours, peer = Run(1 / rates[remote]), ("on SQLite", Run(1 / rates[sqlite]))
+            report.result(f"Add {count:,} × {width}, npy, on PostgreSQL", "HTTP", ours, peer, 0.5)
 
 
 def _latency(name, folder, source, width, flags):
@@ -100,27 +91,16 @@ def _latency(name, folder, source, width, flags):
 
 
 def _workers(source, width):
-    report.heading(
-        f"Accumulating 8M × {width} float32 of zstd Zarr", "On", "Seconds", "Ratio", "Floor"
-    )
     work = partial(es.accumulate, source)
-    threads, expected = best(work, 4)
+    threads, expected = best(work, 3)
     seconds = {}
     for count in (1, 2):
         settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
         with LocalCluster(n_workers=count, **settings) as cluster, DaskClient(cluster):
-            seconds[count], moments = best(work, 5)
+            seconds[count], moments = best(work, 3)
             assert np.array_equal(moments.cross_products, expected.cross_products)
-    slower = seconds[2] / threads - 1
-    report.row(f"{os.cpu_count()} local threads", f"{threads:.2f}", "", "")
-    report.row("One worker", f"{seconds[1]:.2f}", "", "")
-    report.row(
-        "Two workers",
-        f"{seconds[2]:.2f}",
-        report.ratio(seconds[1] / seconds[2], 1.7) + " of one",
-        "1.7×",
-    )
-    report.row("", "", f"{slower:+.0%} on threads" + (" (short)" if slower > 0.25 else ""), "+25%")
+    work, peer = f"Fit Zarr, 8M × {width}, on two Dask workers", ("one worker", Run(seconds[1]))
+    report.result(work, "library", Run(seconds[2]), peer, 1.7, ("local threads", threads), 1.25)
 
     (matrix,) = Opener(SourceOptions()).batches(source)
     tasks = len(runs_of(matrix, width))

@@ -10,6 +10,7 @@ import scipy.sparse
 
 from benchmarks import data, report
 from benchmarks.processes import measure
+from benchmarks.report import Run
 
 # rows, columns, density or the shape of a chunk, components
 SHAPES = [
@@ -25,10 +26,6 @@ NEIGHBOURS = [
 
 
 def run(folder, neighbours):
-    report.heading(
-        "Wide and sparse fits",
-        *("Work", "Eigenstream", "Error", "Peer", "Time", "Error", "Ratio", "Floor"),
-    )
     for race, shape in zip(
         (_climate, _text, _cells), NEIGHBOURS if neighbours else SHAPES, strict=True
     ):
@@ -85,7 +82,11 @@ def _text(folder, count, width, density, kept):
     scipy.sparse.save_npz(path := folder / "text.npz", rows, compressed=False)
     truth = None  # that of the first peer, which runs to machine precision
     _race(
-        f"CSR, {count:,} × {width:,} at {density:.1%}", path, kept, truth, ("arpack", "arpack_1e-8")
+        f"CSR, {count:,} × {width:,} at {density:.1%}",
+        path,
+        kept,
+        truth,
+        ("arpack", "arpack, to 1e-8"),
     )
 
 
@@ -107,21 +108,18 @@ def _race(title, path, kept, truth, peers):
     def timed(name):
         run = measure(sys.executable, "-m", "benchmarks.wide_fits", name, str(path), str(kept))
         seconds, values = json.loads(run.output)
-        return seconds, f"{seconds:.1f} s, {run.megabytes:,.0f} MB", values
+        return Run(seconds, None, run.megabytes), np.array(values)
 
-    our_seconds, ours, our_values = timed("eigenstream")
+    ours, our_values = timed("eigenstream")
+    work = f"Fit {title}, {kept} components"
     for name in peers:
-        seconds, figures, values = timed(name)
-        truth = np.array(values) if truth is None else truth
-        left = (f"{title}, {kept} components", ours, data.error(our_values, truth))
-        report.row(
-            *left,
-            name,
-            figures,
-            data.error(values, truth),
-            report.ratio(seconds / our_seconds, 2),
-            "2×",
+        peer, values = timed(name)
+        peer = peer if truth is None else peer._replace(error=data.error(values, truth))
+        truth = values if truth is None else truth
+        report.result(
+            work, "library", ours._replace(error=data.error(our_values, truth)), (name, peer), 2
         )
+        work = "The same"
 
 
 # Each contender imports and loads what it needs, and gives the work that is timed.
@@ -195,7 +193,7 @@ CONTENDERS = {
     "xeofs": _xeofs,
     "arpack": _arpack,
     # svds squares this for its eigenproblem.
-    "arpack_1e-8": lambda path, kept: _arpack(path, kept, 1e-4),
+    "arpack, to 1e-8": lambda path, kept: _arpack(path, kept, 1e-4),
     "scanpy": _scanpy,
 }
 

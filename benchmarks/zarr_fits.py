@@ -1,7 +1,6 @@
 """Fitting zstd Zarr arrays, beside dask.array.cov and dask-ml's IncrementalPCA."""
 
 import shutil
-import time
 import warnings
 from functools import partial
 
@@ -11,13 +10,17 @@ from dask_ml.decomposition import IncrementalPCA
 from threadpoolctl import threadpool_limits
 
 import eigenstream as es
-from benchmarks import data, report
+from benchmarks import data, limits, report
+from benchmarks.report import Run
+from benchmarks.timing import best
 
 # rows, columns, dtype, rows in a chunk, floor against dask.array.cov
 SHAPES = [
     (8_000_000, 16, "float64", 4096, 5),
     (2_000_000, 128, "float32", 32_768, 2),
     (200_000, 768, "float32", 8192, 1.8),
+    (400_000, 32, "float32", 100, None),
+    (2_000_000, 64, "float32", 1_000_000, None),
 ]
 NEIGHBOURS = [
     (6_000_000, 20, "float64", 3000, 5),
@@ -25,61 +28,43 @@ NEIGHBOURS = [
     (250_000, 640, "float32", 10_000, 1.8),
 ]
 INCREMENTAL_FLOOR = 8
-ROUNDS = 2
-# Memory that a virtual machine has not touched lately is slow, so each turn runs several times.
-REPEATS = 3
+NEAR_THE_LIMIT = 1.25
 
 
 def run(folder, neighbours):
-    report.heading(
-        "Fit a zstd Zarr array",
-        *("Array", "Eigenstream", "Error", "Peer", "Time", "Error", "Ratio", "Floor"),
-    )
     for count, width, dtype, chunk_rows, floor in NEIGHBOURS if neighbours else SHAPES:
-        path = folder / "array.zarr"
-        truth = data.true_eigenvalues(data.write_zarr(path, count, width, dtype, chunk_rows)[:])
-        title = f"{count:,} × {width} {dtype}, chunks of {chunk_rows:,}"
-        _compare(title, path, _block_heights(chunk_rows, width, dtype), truth, floor)
+        array = data.write_zarr(path := folder / "array.zarr", count, width, dtype, chunk_rows)
+        _compare(
+            f"Fit Zarr, {count:,} × {width} {dtype}, chunks of {chunk_rows:,}", path, array, floor
+        )
         shutil.rmtree(path)
 
 
-def _compare(title, path, heights, truth, floor):
+def _compare(title, path, array, floor):
+    truth = data.true_eigenvalues(array[:])
+
+    def timed(work, runs):
+        seconds, values = best(work, runs)
+        return Run(seconds, data.error(values, truth))
+
+    # One Zarr chunk, which is Dask's default, then as many as make about 8 MB and 64 MB.
+    chunk_rows, chunk_bytes = array.chunks[0], np.prod(array.chunks) * array.dtype.itemsize
+    heights = sorted({chunk_rows * max(1, int(size // chunk_bytes)) for size in (0, 2**23, 2**26)})
     settings = [(height, threads) for height in heights for threads in (1, None)]
-    trials = {setting: partial(_covariance, path, *setting) for setting in settings}
-    fastest = min(trials, key=lambda setting: _timed(trials[setting])[0])
-    contenders = {
-        "ours": lambda: es.fit(path).explained_variance,
-        "`dask.array.cov`, defaults": trials[heights[0], None],
-        f"`dask.array.cov`, tuned ({_describe(fastest)})": trials[fastest],
-    }
-    # In turns, so that a slow spell of the machine falls on all of them.
-    rounds = [{name: _timed(fit) for name, fit in contenders.items()} for _ in range(ROUNDS)]
-    best = {name: min((r[name] for r in rounds), key=lambda t: t[0]) for name in contenders}
-    floors = dict.fromkeys(best, floor)
-
-    # It is slow, so its settings are chosen on the first rows.
-    trial = partial(_incremental, path, rows=max(heights))
-    fastest = min(settings, key=lambda setting: _timed(partial(trial, *setting), 1)[0])
-    name = f"dask-ml `IncrementalPCA`, tuned ({_describe(fastest)})"
-    best[name], floors[name] = _timed(partial(_incremental, path, *fastest), 2), INCREMENTAL_FLOOR
-
-    our_seconds, our_values = best.pop("ours")
-    ours = (title, f"{our_seconds:.2f} s", data.error(our_values, truth))
-    for name, (seconds, values) in best.items():
-        ratio = report.ratio(seconds / our_seconds, floors[name])
-        peer = (name, f"{seconds:.2f} s", data.error(values, truth))
-        report.row(*ours, *peer, ratio, f"{floors[name]}×")
-        ours = ("", "", "")
-
-
-def _block_heights(chunk_rows, width, dtype):
-    """One Zarr chunk, which is Dask's default, then as many as make about 8 MB and 64 MB."""
-    chunk_bytes = chunk_rows * width * np.dtype(dtype).itemsize
-    return sorted({chunk_rows * max(1, size // chunk_bytes) for size in (0, 2**23, 2**26)})
-
-
-def _describe(setting):
-    return f"blocks of {setting[0]:,}, {'1 BLAS thread' if setting[1] else 'threaded BLAS'}"
+    fastest = min(settings, key=lambda setting: best(partial(_covariance, path, *setting), 1)[0])
+    peer = timed(partial(_covariance, path, *fastest), 3)
+    ours = timed(lambda: es.fit(path).explained_variance, 6)
+    limit = limits.zarr_pass(path, array)
+    report.result(
+        title, "library", ours, ("`dask.array.cov`", peer), floor, limit, floor and NEAR_THE_LIMIT
+    )
+    if floor:  # it is slow, so its settings are chosen on the first rows
+        trial = partial(_incremental, path, rows=max(heights))
+        fastest = min(settings, key=lambda setting: best(partial(trial, *setting), 1)[0])
+        peer = timed(partial(_incremental, path, *fastest), 1)
+        report.result(
+            "The same", "library", ours, ("dask-ml's `IncrementalPCA`", peer), INCREMENTAL_FLOOR
+        )
 
 
 def _covariance(path, height, threads):
@@ -92,12 +77,3 @@ def _incremental(path, height, threads, rows=None):
     with threadpool_limits(threads), warnings.catch_warnings(action="ignore"):
         array = da.from_zarr(str(path), chunks=(height, -1))[:rows]
         return IncrementalPCA(svd_solver="full", batch_size=height).fit(array).explained_variance_
-
-
-def _timed(fit, repeats=REPEATS):
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        values = fit()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), values
