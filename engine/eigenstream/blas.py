@@ -5,10 +5,12 @@ given wrong products in some builds. The limit is process-wide, so its users are
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
+
+_PARALLEL_NUMBERS = 2**22
 
 _lock = threading.Lock()
 _limit = ExitStack()
@@ -30,6 +32,26 @@ def single_threaded_blas() -> Iterator[None]:
             if not _users:
                 with _from_any_thread():
                     _limit.close()
+
+
+def on_all_cores(work: Callable[[slice], None], count: int, width: int) -> None:
+    """Call `work` on shares of `count` rows, side by side if they are many and cores are free."""
+    if count * width < _PARALLEL_NUMBERS or _users:
+        return work(slice(0, count))
+    from concurrent.futures import ThreadPoolExecutor
+
+    step = max(1, _PARALLEL_NUMBERS // 2 // width)
+    spans = (slice(start, min(start + step, count)) for start in range(0, count, step))
+    with single_threaded_blas(), ThreadPoolExecutor(cores()) as threads:
+        for _ in threads.map(work, spans):  # the first row's error is the one raised
+            pass
+    return None
+
+
+def cores() -> int:
+    from dask.system import CPU_COUNT
+
+    return int(CPU_COUNT)
 
 
 def notice_new_library() -> None:

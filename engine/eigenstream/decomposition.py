@@ -14,6 +14,7 @@ from eigenstream.model import Model
 from eigenstream.moments import Moments
 from eigenstream.notes import notes_on
 from eigenstream.options import FitOptions, parse_options
+from eigenstream.spectra import spectrum
 from eigenstream.times import format_time
 
 _SIGN_TIE = 1e-9
@@ -59,11 +60,11 @@ def model_of(moments: Moments, options: FitOptions) -> Model:
         varying = varying[np.argsort(-scaling.variances[varying], kind="stable")]
     if is_graded or len(varying) < len(chosen):
         matrix = matrix[np.ix_(varying, varying)]
-    eigenvalues, vectors = descending(matrix, len(chosen))
+    eigenvalues, vectors = spectrum(matrix, len(chosen), options.n_components)
 
     def axes(kept: int) -> np.ndarray:
         components = np.zeros((kept, len(chosen)))
-        components[:, varying] = vectors[:kept]
+        components[:, varying] = vectors(kept)
         return components
 
     return assemble(moments, options, scaling, eigenvalues, axes, len(chosen), schema=schema)
@@ -109,14 +110,6 @@ def stretch_of(variances: np.ndarray, weights: np.ndarray, options: FitOptions) 
 def _scale_of(variances: np.ndarray, options: FitOptions) -> np.ndarray:
     """A zero scale becomes 1."""
     return np.where((variances > 0) & options.standardize, np.sqrt(variances), 1.0)
-
-
-def descending(matrix: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """`width` eigenvalues, largest first and filled up with zeros, and eigenvectors as rows."""
-    ascending, vectors = np.linalg.eigh(matrix)
-    eigenvalues = np.zeros(width)
-    eigenvalues[: len(matrix)] = np.maximum(ascending[::-1][:width], 0)
-    return eigenvalues, vectors.T[::-1]
 
 
 def assemble(

@@ -25,6 +25,8 @@ def add_gram(total: np.ndarray, tile: np.ndarray, of_rows: bool = False, sign: f
 
     With `of_rows` it is `tile @ tile.T`. A `total` that is a vector gets only the diagonal.
     """
+    if total.ndim == 2 and not tile.flags.c_contiguous:
+        tile, of_rows = tile.T, not of_rows
     count, width = tile.shape[::-1] if of_rows else tile.shape
     if total.ndim == 1:
         total += sign * np.einsum("ij,ij->j", tile, tile)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.centring import buffer_like, centre, subtract_row
 from eigenstream.columns import Schema
 from eigenstream.errors import Placed
 from eigenstream.gram import DIRECT_COLUMNS, add_gram
@@ -29,7 +30,10 @@ _SPARSE_COST = 35
 _WORTH_COMPILING = 2**32
 #: A value beyond 1e100 with a weight of 1e-50 or more cannot leave the sum of squares below this.
 _SUSPECT_SQUARES = 1e140
-_EXACT_INTEGERS = 2.0**52
+#: A guess may add this share to a column's sum of squares. Drifting rows soon stop the guessing.
+_NEAR, _MOST_MISSES = 0.2, 3
+#: 128² × 1,024 is 2²⁴, where float32's whole numbers end.
+_BYTE_TILE_ROWS, _BYTE_GROUP_ROWS, _BYTE_COLUMNS = 1000, 2**16, 32
 
 
 def tile_rows(width: int) -> int:
@@ -54,7 +58,12 @@ class Accumulator:
         self._tile_rows = max(16, _TILE_NUMBERS // width) if diagonal else tile_rows(width)
         self._gather_rows = 0 if diagonal else _GATHER_ROWS
         self._pool_size = min(_TILES_PER_POOL, max(2, _POOL_NUMBERS // width))
-        self._buffer = np.empty((0, width))
+        self._is_diagonal = diagonal
+        self._room = np.empty(0)
+        self._guess: np.ndarray | None = None
+        self._misses = 0
+        #: Rows whose Gram matrix is what centring on a guess has added to the sum.
+        self._excess: list[np.ndarray] = []
         self._ones = np.empty(0)
         self._within: np.ndarray = np.empty(0)
         self._groups: list[Group] = []
@@ -80,10 +89,9 @@ class Accumulator:
         """`rows.values` is CSR. Where it is faster, tiles of it are made dense."""
         values: Any = rows.values
         count = values.shape[0]
-        is_diagonal = self._total.cross_products.ndim == 1
         is_weighted = rows.weights is not None or rows.counts is not None
         if not is_sound(values, MAX_VALUE) or (
-            not is_diagonal and (is_weighted or count < _GATHER_ROWS)
+            not self._is_diagonal and (is_weighted or count < _GATHER_ROWS)
         ):
             for start, tile in dense_tiles(values):
                 with Placed(start):
@@ -97,7 +105,7 @@ class Accumulator:
         mass = weights * counts
         values, origin, offset = nearly_centred(values, mass)
         within = self._sum()
-        if is_diagonal:
+        if self._is_diagonal:
             within += transposed(values.power(2)) @ mass
         elif _suits_sparse_gram(values):
             from eigenstream.sparse_gram import add_sparse_gram
@@ -123,34 +131,79 @@ class Accumulator:
             self._walk(Rows(np.concatenate([block.values for block in blocks]), weights, counts))
 
     def _walk(self, rows: Rows) -> None:
-        count = len(rows.values)
+        values, is_plain = rows.values, rows.weights is None and rows.counts is None
+        count, width = values.shape
+        if is_plain and values.itemsize == 1 and width >= _BYTE_COLUMNS and not self._is_diagonal:
+            for start in range(0, count, _BYTE_GROUP_ROWS):
+                self._add_bytes(values[start : start + _BYTE_GROUP_ROWS])
+            return
         tallest = self._tile_rows * 3 // 2
-        if len(self._buffer) < min(count, tallest):
-            self._buffer = np.empty((min(count, tallest), rows.values.shape[1]))
-            self._ones = np.ones(len(self._buffer))
+        if len(self._ones) < min(count, tallest):
+            self._ones = np.ones(min(count, tallest))
+            self._room = np.empty(len(self._ones) * width)
         start = 0
         with np.errstate(invalid="ignore", over="ignore"):
             while start < count:
                 # A short last tile joins the one before it.
                 stop = count if count - start <= tallest else start + self._tile_rows
-                if rows.weights is None and rows.counts is None:
-                    self._add_tile(rows.values[start:stop], start)
-                else:
+                if not is_plain:
                     self._add_weighted_tile(rows, slice(start, stop))
+                elif not self._add_near_guess(values[start:stop]):
+                    self._add_tile(values[start:stop], start)
                 start = stop
 
     def _add_tile(self, tile: np.ndarray, first_row: int) -> None:
-        count = len(tile)
         origin, offset = self._add_centred(tile, None)
         # NaN and infinity spread to the trace, so clean data pays for no scan.
-        within = self._within
-        if (
-            not (within.sum() if within.ndim == 1 else within.trace()) + origin @ origin
-            < _SUSPECT_SQUARES
-        ):
+        squares = self._within.sum() if self._is_diagonal else self._within.trace()
+        if not squares + origin @ origin < _SUSPECT_SQUARES:
             check_values(tile, self._schema.columns, first_row)
-        weight = float(count)
-        self._keep(Group(count, weight, weight, weight * (count - 1), origin, offset))
+        elif len(origin) < DIRECT_COLUMNS and not self._is_diagonal and self._misses < _MOST_MISSES:
+            self._guess = origin + offset
+        self._keep(_plain_group(len(tile), origin, offset))
+
+    def _add_near_guess(self, tile: np.ndarray) -> bool:
+        """Centre in one step, on an earlier tile's mean, unless that proves too far from its own.
+
+        Narrow tiles spend more time on centring than on their products.
+        """
+        if self._guess is None:
+            return False
+        count, buffer = len(tile), subtract_row(tile, self._guess, buffer_like(self._room, tile))
+        product, sums = np.dot(buffer.T, buffer), np.dot(self._ones[: len(tile)], buffer)
+        squares = product.diagonal()
+        if not (
+            (sums * sums <= _NEAR * count * squares).all() and squares.max() < _SUSPECT_SQUARES
+        ):
+            self._guess, self._misses = None, self._misses + 1
+            return False
+        within = self._sum()
+        within += product
+        self._misses = 0
+        self._excess.append(sums / count**0.5)
+        self._keep(_plain_group(count, self._guess, sums / count))
+        return True
+
+    def _add_bytes(self, values: np.ndarray) -> None:
+        """Sums of products of 8-bit values are exact in float32, which is twice as fast."""
+        count, width = values.shape
+        middle = 0 if values.dtype.kind == "i" else 128
+        products, sums = np.zeros((width, width)), np.zeros(width)
+        for start in range(0, count, _BYTE_TILE_ROWS):
+            tile = np.subtract(values[start : start + _BYTE_TILE_ROWS], middle, dtype=np.float32)
+            products += np.dot(tile.T, tile)
+            sums += np.dot(np.ones(len(tile), np.float32), tile)
+        products *= count  # these are whole numbers under 2⁵³, so nothing cancels
+        products -= np.outer(sums, sums)
+        within = self._sum()
+        within += products / count
+        self._keep(
+            _plain_group(
+                count,
+                np.round(sums / count) + middle,
+                (sums - count * np.round(sums / count)) / count,
+            )
+        )
 
     def _add_weighted_tile(self, rows: Rows, span: slice) -> None:
         tile = rows.values[span]
@@ -171,8 +224,8 @@ class Accumulator:
     def _add_centred(
         self, tile: np.ndarray, mass: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        buffer = self._buffer[: len(tile)]
-        mean = centre(tile, mass, buffer, self._ones[: len(tile)])
+        buffer = buffer_like(self._room, tile)
+        mean = centre(tile, mass, buffer)
         add_gram(self._sum(), buffer)
         return mean
 
@@ -188,29 +241,12 @@ class Accumulator:
             self._pool()
 
     def _pool(self) -> None:
+        if self._excess:
+            add_gram(self._within, np.array(self._excess), sign=-1)
+        self._excess, self._misses = [], 0
         if self._groups:
             self._total += pool(self._schema, self._groups, self._within)
             self._groups = []
-
-
-def centre(
-    tile: np.ndarray, mass: np.ndarray | None, out: np.ndarray, ones: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fill `out` with √mass × (tile − mean), in two steps, and return the mean's two parts.
-
-    Subtracting one row removes any offset and makes a constant column exactly zero.
-    Subtracting the mean of what is left undoes the harm if that row was an outlier.
-    """
-    origin = tile[0 if mass is None else mass.argmax()].astype(np.float64)
-    subtract_row(tile, origin, out)
-    if mass is None:
-        offset = np.dot(np.ones(len(tile)) if ones is None else ones, out) / len(tile)
-        out -= offset
-    else:
-        offset = np.dot(mass, out) / mass.sum()
-        out -= offset
-        out *= np.sqrt(mass)[:, np.newaxis]
-    return origin, offset
 
 
 def _suits_sparse_gram(rows: Any) -> bool:
@@ -219,27 +255,17 @@ def _suits_sparse_gram(rows: Any) -> bool:
     return bool(width >= DIRECT_COLUMNS and products > max(_WORTH_COMPILING, _SPARSE_COST * pairs))
 
 
+def _plain_group(count: int, origin: np.ndarray, offset: np.ndarray) -> Group:
+    weight = float(count)
+    return Group(count, weight, weight, weight * (count - 1), origin, offset)
+
+
 def _weighted_group(
     rows: int, weights: np.ndarray, counts: np.ndarray, origin: np.ndarray, offset: np.ndarray
 ) -> Group:
     mass = weights * counts
     pairs = pair_products(mass) + float(mass @ (weights * (counts - 1)))
     return Group(rows, float(mass.sum()), float(mass @ weights), pairs, origin, offset)
-
-
-def subtract_row(tile: np.ndarray, row: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """`tile − row` into float64 `out`, whatever the tile's type."""
-    dtype = tile.dtype
-    if dtype == np.float64:
-        np.subtract(tile, row, out=out)
-    elif dtype.itemsize > 8 or (dtype.itemsize == 8 and np.abs(row).max() > _EXACT_INTEGERS):
-        # Converting first would round away the differences.
-        with np.errstate(over="ignore"):
-            np.subtract(tile, row, out=out, dtype=np.longdouble, casting="unsafe")
-    else:
-        np.copyto(out, tile)
-        out -= row
-    return out
 
 
 def _joined(vectors: list[np.ndarray | None], sizes: list[int]) -> np.ndarray | None:

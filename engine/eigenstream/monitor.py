@@ -1,11 +1,13 @@
 """How far rows lie from a model: within its components (T²), and outside them (SPE)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from eigenstream import limits
+from eigenstream.blas import on_all_cores
 from eigenstream.errors import Invalid, NotPossible
 from eigenstream.moments import Moments
 from eigenstream.options import Names
@@ -115,28 +117,11 @@ class Monitor:
         self, values: np.ndarray, missing: str, alpha: float, contributions: bool
     ) -> np.ndarray:
         """A row of `names` for each row. What is absent is NaN."""
-        count, (kept, width) = values.shape[0], self._axes.shape
+        count, width = values.shape
         first = len(STATISTICS)
         result = np.empty((first + contributions * (1 + self.has_spe) * width, count))
         t2, spe = result[0], result[1]
-        scores = rebuilt = result[:0]
-        with np.errstate(over="ignore", invalid="ignore"):
-            for span, centred in self._projector.centred_tiles(values, missing):
-                unit = np.dot(centred, self._forward)
-                unit -= self._remainder_scores
-                if contributions:
-                    result[first : first + width, span] = np.square(np.dot(unit, self._axes)).T
-                if self.has_spe:
-                    if len(scores) != len(centred):
-                        scores, rebuilt = np.empty((len(unit), kept + 1)), np.empty(centred.shape)
-                        scores[:, kept] = 1
-                    scores[:, :kept] = unit
-                    # The residual itself: ‖x‖² − ‖scores‖² would cancel.
-                    centred -= np.dot(scores, self._back, out=rebuilt)
-                    np.dot(np.square(centred, out=centred), self._squared_stretch, out=spe[span])
-                    if contributions:
-                        result[first + width :, span] = (centred * self._squared_stretch).T
-                np.dot(np.square(unit, out=unit), self._ones, out=t2[span])
+        on_all_cores(partial(self._fill, result, values, missing), count, width)
         if not self.has_spe:
             spe[:] = np.nan
         if (overflowed := np.isinf(result[:2])).any():
@@ -148,6 +133,28 @@ class Monitor:
         if missing == "drop":
             result[:, np.isnan(t2)] = np.nan
         return result.T
+
+    def _fill(self, result: np.ndarray, values: np.ndarray, missing: str, rows: slice) -> None:
+        (kept, width), first = self._axes.shape, len(STATISTICS)
+        t2, spe, contributions = result[0], result[1], len(result) > first
+        scores = rebuilt = result[:0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for span, centred in self._projector.centred_tiles(values, missing, rows):
+                unit = np.dot(centred, self._forward)
+                unit -= self._remainder_scores
+                if contributions:
+                    result[first : first + width, span] = np.square(np.dot(unit, self._axes)).T
+                if self.has_spe:
+                    if len(scores) < (count := len(unit)):
+                        scores, rebuilt = np.empty((count, kept + 1)), np.empty(centred.shape)
+                        scores[:, kept] = 1
+                    scores[:count, :kept] = unit
+                    # The residual itself: ‖x‖² − ‖scores‖² would cancel.
+                    centred -= np.dot(scores[:count], self._back, out=rebuilt[:count])
+                    np.dot(np.square(centred, out=centred), self._squared_stretch, out=spe[span])
+                    if contributions:
+                        result[first + width :, span] = (centred * self._squared_stretch).T
+                np.dot(np.square(unit, out=unit), self._ones, out=t2[span])
 
     def diagnosis(self, statistics: Any, alpha: float) -> Diagnosis:
         """Take apart an array whose last dimension is `names`."""

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from eigenstream.blas import on_all_cores
+from eigenstream.centring import subtract_row
 from eigenstream.errors import Invalid
 from eigenstream.gaps import estimate_gaps
-from eigenstream.kernel import subtract_row
 from eigenstream.options import Names
 from eigenstream.sparse_rows import DENSE_ENOUGH, as_float64, is_sound, is_sparse, row_span, shifted
 from eigenstream.tables import MAX_VALUE, check_values
@@ -42,6 +44,8 @@ class Projector:
         self._score_scale = np.sqrt(eigenvalues[:kept]) if whiten else np.ones(kept)
         self._matrix = np.ascontiguousarray((components * self.stretch).T / self._score_scale)
         self._remainder_scores = mean_remainder @ self._matrix
+        width = len(mean)
+        self._tile_rows = max(_TILE_NUMBERS // width, min(256, _LARGEST_TILE // width), 1)
         #: Centred rows whose squares sum to less than this are finite and in range.
         self._safe_squares = max(0.0, MAX_VALUE - float(np.abs(mean).max())) ** 2 / 2
 
@@ -57,18 +61,24 @@ class Projector:
         ):
             return self._sparse_scores(values, np.ascontiguousarray(matrix), remainder)
         scores = np.empty((values.shape[0], kept))
-        for span, centred in self.centred_tiles(values, missing):
-            np.dot(centred, matrix, out=scores[span])
-        scores -= remainder
+
+        def fill(rows: slice) -> None:
+            for span, centred in self.centred_tiles(values, missing, rows):
+                out = np.dot(centred, matrix, out=scores[span])
+                subtract_row(out, remainder, out)
+
+        on_all_cores(fill, *values.shape)
         return scores
 
-    def centred_tiles(self, values: np.ndarray, missing: str) -> Iterator[tuple[slice, np.ndarray]]:
+    def centred_tiles(
+        self, values: np.ndarray, missing: str, rows: slice
+    ) -> Iterator[tuple[slice, np.ndarray]]:
         """Checked rows less the rounded mean, in one reused buffer. A dropped row is all NaN."""
-        count, width = values.shape
-        step = max(_TILE_NUMBERS // width, min(256, _LARGEST_TILE // width), 1)
-        buffer = np.empty((min(step, count), width))
-        for start in range(0, count, step):
-            tile: Any = values if count <= step else values[start : start + step]
+        step = self._tile_rows
+        buffer = np.empty((min(step, rows.stop - rows.start), len(self.mean)))
+        for start in range(rows.start, rows.stop, step):
+            span = slice(start, min(start + step, rows.stop))
+            tile: Any = values[span]
             tile = tile.toarray() if is_sparse(tile) else tile
             # Subtract first: x @ matrix − mean @ matrix cancels under a large offset.
             centred = subtract_row(tile, self.mean, buffer[: len(tile)])
@@ -80,7 +90,7 @@ class Projector:
                     self._estimate(centred, gaps)
                 else:
                     centred[gaps.any(axis=1)] = np.nan
-            yield slice(start, start + step), centred
+            yield span, centred
 
     def _sparse_scores(self, values: Any, matrix: np.ndarray, remainder: np.ndarray) -> np.ndarray:
         far = np.flatnonzero(np.abs(self.mean) * self.stretch > np.sqrt(self.eigenvalues.sum()))
@@ -95,12 +105,26 @@ class Projector:
         return scores
 
     def rows(self, scores: np.ndarray) -> np.ndarray:
-        kept = scores.shape[1]
-        rows: np.ndarray = np.dot(scores * self._score_scale[:kept], self.components[:kept])
-        rows *= self.shrink
-        rows += self.remainder
-        rows += self.mean
+        (count, kept), step = scores.shape, self._tile_rows
+        matrix = self._back if kept + 1 == len(self._back) else self._back[: kept + 1]
+        rows, less_mean = np.empty((count, len(self.mean))), -self.mean
+
+        def fill(share: slice) -> None:
+            with_ones = np.ones((min(step, share.stop - share.start), kept + 1))
+            for start in range(share.start, share.stop, step):
+                some = scores[start : min(start + step, share.stop)]
+                with_ones[: len(some), 1:] = some
+                out = np.dot(with_ones[: len(some)], matrix, out=rows[start : start + len(some)])
+                subtract_row(out, less_mean, out)
+
+        on_all_cores(fill, *rows.shape)
         return rows
+
+    @cached_property
+    def _back(self) -> np.ndarray:
+        """A 1 and then scores → rows less the rounded mean."""
+        axes = self.components * self.shrink * self._score_scale[:, np.newaxis]
+        return np.vstack([self.remainder, axes])
 
     def _estimate(self, centred: np.ndarray, gaps: np.ndarray) -> None:
         scaled = (centred - self.remainder) * self.stretch

@@ -100,9 +100,9 @@ class Names:
         if loading.cancelled() or loading.exception() or (model := loading.result()) is None:
             self._used.pop(model_id, None)
             return
-        # Projecting keeps a second copy of the axes, and diagnosing two more.
+        # Applying a model in every way keeps four more copies of its axes.
         self._models[model_id] = (
-            4 * model.components.nbytes + 300 * len(model.schema.fields) + 2**14,
+            5 * model.components.nbytes + 300 * len(model.schema.fields) + 2**14,
             loading,
         )
         total = sum(size for size, _ in self._models.values())

@@ -1,6 +1,6 @@
 """Work on wide streams, done in other processes.
 
-Copying a hundred megabytes to or from the database holds the GIL, which would stall every request.
+Copying their Moments to or from the database holds the GIL, which would stall every request.
 Such a process also returns its memory when it ends, and takes nothing with it if it is killed.
 """
 
@@ -13,14 +13,12 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
+from eigenstream.spectra import LARGE_MATRIX
 from eigenstream_service.logs import configure_logs
 from eigenstream_service.problems import Busy
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import open_database
 from eigenstream_service.store.database import Database
-
-#: From this many columns, Moments take tens of milliseconds to copy.
-WIDE_COLUMNS = 2000
 
 _PROCESSES = 4
 
@@ -35,7 +33,7 @@ class Offload:
 
     def run(self, width: int, work: Callable[..., Result], *arguments: Any) -> Result:
         """`work(database, *arguments)`, here or elsewhere. It waits for the result."""
-        if width < WIDE_COLUMNS:
+        if width < LARGE_MATRIX:
             return work(self._database, *arguments)
         with self._lock:
             context = multiprocessing.get_context("spawn")

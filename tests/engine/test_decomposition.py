@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import eigenstream as es
+from eigenstream import spectra
 from eigenstream.decomposition import follow_signs
 from tests.answers import F4, close, correlated
 
@@ -104,3 +105,18 @@ def test_constant_data_has_no_axes():
 def test_a_column_too_small_to_square_is_not_taken_for_constant():
     with pytest.raises(es.EigenstreamError, match="too small to square"):
         es.fit(F4 * [1, 1e-170], standardize=True)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1, 1e90])
+def test_a_few_axes_of_a_large_matrix_match_all_of_them(monkeypatch, scale):
+    random = np.random.default_rng(0)
+    turn, left = (np.linalg.qr(random.normal(size=(n, 200)))[0] for n in (200, 400))
+    deviations = np.r_[[3.0] * 8, 0.97 ** np.arange(192)]
+    moments = es.accumulate(left * deviations @ turn * scale)
+    whole = es.decompose(moments, center=False)
+    monkeypatch.setattr(spectra, "LARGE_MATRIX", 100)
+    few = es.decompose(moments, center=False, n_components=12)
+    close(few.eigenvalues / whole.eigenvalues[0], whole.eigenvalues / whole.eigenvalues[0], 1e-14)
+    close(few.components @ few.components.T, np.eye(12), 1e-13)
+    close(few.components[8:], whole.components[8:12], 1e-11)
+    close(few.components[:8].T @ few.components[:8], turn[:8].T @ turn[:8], 1e-12)

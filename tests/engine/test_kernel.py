@@ -137,3 +137,31 @@ def test_the_blas_limit_is_restored_by_whichever_thread_leaves_last():
             other.submit(first.__exit__, None, None, None).result()
             assert set(threads()) == {1}
         assert threads() == before
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "?"])
+def test_bytes_are_exact_even_at_their_extremes(dtype):
+    values = (
+        np.random.default_rng(0)
+        .integers(0, 256, (66_001, 32))
+        .astype("u1")
+        .view("i1" if dtype == "i1" else "u1")
+    )
+    values[:, 0], values[:, 1], values[7, 1] = values.min(), values.max(), values.max() - 1
+    values = values > 100 if dtype == "?" else values
+    moments = es.accumulate(values)
+    assert_exact(moments.covariance(), two_pass(values))
+    assert np.abs(moments.mean - values.mean(axis=0)).max() < 1e-13
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("width", [3, 10])
+def test_a_guessed_mean_survives_jumps_spikes_and_a_column_that_falls_quiet(order, width):
+    rows = np.array(correlated(150_000, width) + 1e9, order=order)
+    rows[70_000:, 0] += 1e7
+    rows[110_000, 1] = 1e15
+    rows[40_000:, 2] = 1e9 + 0.1
+    assert_exact(es.accumulate(iter(np.array_split(rows, 3))).covariance(), two_pass(rows))
+    rows[120_000, 2] = np.inf
+    with pytest.raises(es.EigenstreamError, match="row 120001, "):
+        es.accumulate(iter(np.array_split(rows, 3)))

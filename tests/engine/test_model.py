@@ -95,3 +95,16 @@ def test_bad_rows_are_refused(rows, options, words):
 def test_too_many_scores_are_refused():
     with pytest.raises(es.EigenstreamError, match="expected 2"):
         es.fit(ROWS, n_components=2).reconstruct([[1, 2, 3]])
+
+
+def test_many_rows_are_shared_between_cores_and_the_first_bad_one_is_named():
+    rows = correlated(700_001, 7)
+    model = es.fit(rows, n_components=3)
+    scores = (rows - model.mean) @ model.components.T
+    rebuilt = scores @ model.components + model.mean
+    close(model.project(rows), scores)
+    close(model.denoise(rows), rebuilt)
+    close(model.diagnose(rows).spe, ((rows - rebuilt) ** 2).sum(axis=1), 1e-10)
+    rows[[400_000, 700_000], 1] = np.nan
+    with pytest.raises(es.EigenstreamError, match="row 400001, "):
+        model.project(rows)

@@ -3,6 +3,7 @@
 import bisect
 from dataclasses import dataclass
 
+from eigenstream.blas import cores
 from eigenstream.errors import Invalid, TooLarge, quote
 from eigenstream.kernel import tile_rows
 from eigenstream.sources.blocks import Source
@@ -84,9 +85,3 @@ def runs_of(source: Source, columns: int, most: int | None = _MOST_RUNS) -> list
         runs.append((start, source.size if ends else source.starts[index]))
         start = runs[-1][1]
     return runs
-
-
-def cores() -> int:
-    from dask.system import CPU_COUNT
-
-    return int(CPU_COUNT)

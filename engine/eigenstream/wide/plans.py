@@ -2,13 +2,14 @@
 
 import math
 
+from eigenstream.blas import cores
 from eigenstream.errors import TooLarge
 from eigenstream.model import Model
 from eigenstream.options import FitOptions
 from eigenstream.passes.batches import Progress
 from eigenstream.passes.clusters import current_cluster
 from eigenstream.passes.folds import Workers
-from eigenstream.passes.plan import DEFAULT_MEMORY, cores
+from eigenstream.passes.plan import DEFAULT_MEMORY
 from eigenstream.sources.sparse_matrices import SparseMatrix
 from eigenstream.sparse_rows import DENSE_ENOUGH
 from eigenstream.tables import MAX_COLUMNS

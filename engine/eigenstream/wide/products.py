@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.centring import subtract_row
 from eigenstream.columns import Schema
 from eigenstream.decomposition import Scaling, assemble
 from eigenstream.errors import Placed
 from eigenstream.grids import Box
-from eigenstream.kernel import Accumulator, subtract_row
+from eigenstream.kernel import Accumulator
 from eigenstream.model import Model
 from eigenstream.moments import Moments, merge
 from eigenstream.options import FitOptions

@@ -10,15 +10,16 @@ from functools import partial
 
 import numpy as np
 
+from eigenstream.centring import buffer_like, centre, subtract_row
 from eigenstream.column_weights import weights_for
-from eigenstream.decomposition import Scaling, assemble, descending, stretch_of
+from eigenstream.decomposition import Scaling, assemble, stretch_of
 from eigenstream.gram import add_gram, mirror
 from eigenstream.grids import Box
-from eigenstream.kernel import centre, subtract_row
 from eigenstream.model import Model
 from eigenstream.moments import Moments, two_sum
 from eigenstream.options import FitOptions
 from eigenstream.passes.folds import Workers, in_groups
+from eigenstream.spectra import spectrum
 from eigenstream.tables import MAX_VALUE
 from eigenstream.wide.tiles import Tiles
 
@@ -97,7 +98,7 @@ class _Columns:
                 yield (
                     columns[start : start + step],
                     panel,
-                    room[: panel.size].reshape(panel.shape),
+                    buffer_like(room, panel),
                     check,
                 )
             del pieces, values, check, panel  # before the next box is read
@@ -124,11 +125,11 @@ def fit_by_row_gram(
     scaling = Scaling.of(moments, options)
     mirror(gram)
     gram /= divisor
-    eigenvalues, vectors = descending(gram, width)
+    eigenvalues, vectors = spectrum(gram, width, options.n_components)
     del gram
 
     def axes(kept: int) -> np.ndarray:
-        leading = np.ascontiguousarray(vectors[:kept])
+        leading = np.ascontiguousarray(vectors(kept))
         found = _gathered(
             workers.fold(partial(columns.axes, scaling, leading), groups, operator.add), width
         )
