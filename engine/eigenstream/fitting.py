@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -79,8 +80,18 @@ def fit(
             )
         if reading.missing == "mean" and not isinstance(source, Iterator):
             batches = source  # it is read twice
+        elif not isinstance(batches, list):
+            batches = _closing_each(batches, stack)
+        opener = replace(opener, keeper=None)
         moments = accumulate_batches(opener, batches, progress, budget, vectors)[UNSPLIT]
     return model_of(moments, parsed)
+
+
+def _closing_each(batches: Iterable[Any], stack: ExitStack) -> Iterator[Any]:
+    """One pass need not keep a thousand zip files open."""
+    for batch in batches:
+        yield batch
+        stack.close()
 
 
 def _reading(options: dict[str, Any]) -> tuple[SourceOptions, dict[str, np.ndarray]]:

@@ -71,11 +71,8 @@ class Housekeeping:
                 start = time.thread_time()
                 has_more = chore()
                 # With thousands of streams, even looking for work must stay a small share.
-                wait = (
-                    0.0
-                    if has_more
-                    else min(max(pause, 10 * (time.thread_time() - start)), 10 * pause)
-                )
+                rest = min(max(pause, 10 * (time.thread_time() - start)), 10 * pause)
+                wait = 0.0 if has_more else rest
             except Exception:
                 _log.exception("housekeeping failed; it will be tried again")
                 wait = _AFTER_FAILURE_SECONDS

@@ -7,7 +7,7 @@ import xarray
 import zarr
 
 import eigenstream as es
-from tests.answers import F4, F4_EIGENVALUES, F4_SCORES, close, correlated
+from tests.answers import F4, F4_EIGENVALUES, F4_SCORES, ROOT, close, correlated
 
 ROWS = [{"size": a + 1e12, "größe/x": b, "name": "n"} for a, b in correlated(20, 2).tolist()]
 
@@ -71,6 +71,14 @@ def test_a_lost_chunk_is_not_read_as_zeros(tmp_path):
     (tmp_path / "model.zarr/components/0.0").unlink()
     with pytest.raises(es.EigenstreamError, match="damaged"):
         es.load(tmp_path / "model.zarr")
+
+
+def test_an_iterated_model_of_format_2_opens_whole():
+    """Its rows were those of diag(1, …, 60) and their negatives."""
+    model = es.load(ROOT / "tests/stored/model-v2.zarr.zip")
+    assert (model.method, model.rank) == ("krylov", None)
+    close(model.explained_variance, 2 * np.array([60, 59]) ** 2 / 119, 1e-10)
+    close(model.project(np.eye(60)[-2:]), [[0, 1], [1, 0]], 1e-6)
 
 
 def test_a_newer_format_is_refused(tmp_path):

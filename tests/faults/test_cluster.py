@@ -113,6 +113,20 @@ def test_fit_takes_a_scheduler_and_a_relative_path(cluster, sources):
     assert cluster.tasks_run() > tasks + 16
 
 
+@pytest.mark.parametrize(
+    ("count", "memory", "method"), [(100, None, "gram"), (1300, "20MB", "krylov")]
+)
+def test_wide_fits_run_on_the_cluster(cluster, tmp_path, count, memory, method):
+    rows = correlated(count, 20) @ np.random.default_rng(0).normal(size=(20, 1200))
+    rows[:, 5] = np.nan
+    zarr.create_array(tmp_path, data=rows, chunks=(100, 300))
+    tasks = cluster.tasks_run()
+    with clusters.connected(cluster.address):
+        model = es.fit(tmp_path, n_components=3, memory=memory, missing="drop")
+    assert (model.method, cluster.tasks_run() > tasks + 2) == (method, True)
+    assert_eigenvalues(model.explained_variance, np.cov(np.delete(rows, 5, axis=1).T))
+
+
 def test_a_worker_killed_mid_import_changes_nothing(replicas, cluster, sources):
     zarr.create_array(path := sources / "stalled.zarr", data=ROWS, chunks=(10_000, 8))
     expected = es.accumulate(path)

@@ -4,6 +4,7 @@ import math
 
 from eigenstream.blas import cores
 from eigenstream.errors import TooLarge
+from eigenstream.grids import Box
 from eigenstream.model import Model
 from eigenstream.options import FitOptions
 from eigenstream.passes.batches import Progress
@@ -32,30 +33,32 @@ def fit_wide(tiles: Tiles, options: FitOptions, memory: int | None, progress: Pr
     if tiles.shape[0]:
         tiles = with_gaps_settled(tiles, Workers(cores(), cluster, progress))
     _ = tiles.tally().divisor  # it refuses fewer than two rows
-    (count, width), budget = tiles.shape, memory or DEFAULT_MEMORY
     if method == "krylov":
         plan, workers = _plan_iteration(tiles, options.n_components or 1, memory)
         return fit_by_iteration(plan, options, Workers(workers, cluster, progress))
+    boxes, workers = _plan_gram(tiles, memory or DEFAULT_MEMORY)
+    most = _most_components(tiles.shape[1], options, memory)
+    return fit_by_row_gram(tiles, options, boxes, Workers(workers, cluster, progress), most)
 
-    # A task holds its own sum and a box of columns. The merging holds two more sums.
+
+def _plan_gram(tiles: Tiles, budget: int) -> tuple[list[Box], int]:
+    """A task holds its own sum and a box of columns. The merging holds two more sums."""
+    count = tiles.shape[0]
     square = 8 * count**2
     workers = max(1, min(cores(), (budget // 2 - 2 * square) // (square + _BOX_BYTES)))
-    room = max(budget - (workers + 2) * square, budget // 4) // (
-        workers * (1 + len(tiles.parts[:2]))
-    )
-    column_bytes = count * (8 if tiles.has_gaps else tiles.cell_bytes)
-    most = max(1, int(1.4 * room) // column_bytes // (2 if tiles.has_gaps else 1))
-    boxes = tiles.column_boxes(max(1, _BOX_BYTES // column_bytes), most)
-    # A model that Moments could have given is never refused for the default budget.
-    most_components = (
-        count if memory is None and width <= MAX_COLUMNS else max(1, budget // (8 * width))
-    )
-    most_components = (
-        max(most_components, options.n_components or 0) if memory is None else most_components
-    )
-    return fit_by_row_gram(
-        tiles, options, boxes, Workers(workers, cluster, progress), most_components
-    )
+    room = max(budget - (workers + 2) * square, budget // 4) // workers
+    # Joining arrays copies a box, and so does filling its gaps. Decoding needs room as well.
+    copies = 1.4 * (1 + (len(tiles.parts) > 1) + 2 * tiles.has_gaps)
+    column_bytes = count * tiles.cell_bytes
+    most = max(1, int(room / copies) // column_bytes)
+    return tiles.column_boxes(max(1, _BOX_BYTES // column_bytes), most), workers
+
+
+def _most_components(width: int, options: FitOptions, memory: int | None) -> int:
+    """The default budget gives way to a number that was asked for, or that Moments would give."""
+    if memory is None and (options.n_components or width <= MAX_COLUMNS):
+        return width
+    return max(1, (memory or DEFAULT_MEMORY) // (8 * width))
 
 
 def _plan_iteration(tiles: Tiles, wanted: int, memory: int | None) -> tuple[Iteration, int]:

@@ -13,7 +13,6 @@ from starlette.responses import Response
 from eigenstream.errors import NotPossible, quote
 from eigenstream.options import Count, Options, narrowed
 from eigenstream.soundness import sound_moments
-from eigenstream.splitting import fault_in_name
 from eigenstream.tables import check_width
 from eigenstream.times import start_of
 from eigenstream_service import schemas
@@ -68,7 +67,7 @@ async def delete_part(call: Call[Options]) -> Response:
 
     def delete(connection: Connection) -> None:
         stream = find_stream(connection, name)
-        if fault_in_name(part_name) or not (part := parts.find(connection, stream.id, part_name)):
+        if "\0" in part_name or not (part := parts.find(connection, stream.id, part_name)):
             raise NotFound("part_not_found", f"stream {quote(name)} has no part {quote(part_name)}")
         parts.delete(connection, part.id)
 

@@ -1,7 +1,6 @@
 """Every method gives what a dense SVD does. A small `memory` brings out the wide ones."""
 
 import sys
-import tracemalloc
 
 import dask.array as da
 import numpy as np
@@ -12,32 +11,13 @@ import xarray as xr
 import zarr
 
 import eigenstream as es
-from eigenstream.options import FitOptions
 from eigenstream.wide import lanczos
-from eigenstream.wide.choice import choose
 from tests.answers import assert_exact, close, data_file
+from tests.engine.wide.rows import falling, sparse_rows, with_spectrum
 
 K = 10
 #: A shape, and a memory that leads to the method.
 METHODS = {"moments": (700, 600, None), "gram": (120, 1200, None), "krylov": (700, 600, "6MB")}
-
-
-def with_spectrum(count, width, variances, seed=0):
-    """Rows whose covariance matrix has exactly these eigenvalues."""
-    random, rank = np.random.default_rng(seed), len(variances)
-    left = np.linalg.qr(np.column_stack([np.ones(count), random.normal(size=(count, rank))]))[0]
-    right = np.linalg.qr(random.normal(size=(width, rank)))[0]
-    return left[:, 1:] * np.sqrt(np.asarray(variances) * (count - 1)) @ right.T
-
-
-def falling(count, width):
-    return with_spectrum(count, width, 0.9 ** np.arange(100))
-
-
-def sparse_rows(count, width, density=0.05, seed=0):
-    random = np.random.default_rng(seed)
-    rows = scipy.sparse.random_array((count, width), density=density, rng=random, format="csr")
-    return (rows * np.linspace(3, 1, width) ** 3).tocsr()
 
 
 def assert_matches_svd(
@@ -302,64 +282,3 @@ def test_an_iterated_model_knows_what_it_does_not_know(tmp_path):
     )
     rows[:, :50] = np.nan
     close(model.project(rows, missing="estimate"), full.project(rows, missing="estimate"), 1e-6)
-
-
-@pytest.mark.parametrize(
-    ("rows", "width", "wanted", "memory", "expected"),
-    [
-        (10, 500, None, None, "moments"),
-        (10**9, 4000, 5, None, "moments"),
-        (2000, 250_000, 20, None, "gram"),
-        (2000, 250_000, 20, 10**8, "krylov"),
-        (200_000, 20_000, 50, None, "krylov"),
-        (10**6, 9000, 50, None, "krylov"),
-        (10**6, 9000, 50, 10**10, "moments"),
-        (10**6, 9000, None, None, "moments"),
-        (None, 9000, 50, None, None),
-    ],
-)
-def test_the_choice(rows, width, wanted, memory, expected):
-    assert choose(rows, width, FitOptions(n_components=wanted), memory) == expected
-
-
-@pytest.mark.parametrize(
-    ("shape", "chunks", "method"),
-    [
-        ((300, 60_000), (300, 2000), "gram"),
-        ((300, 60_000), (10, 60_000), "gram"),
-        ((5000, 4000), (500, 1000), "krylov"),
-    ],
-)
-def test_a_wide_fit_stays_within_its_memory(tmp_path, shape, chunks, method):
-    random = np.random.default_rng(0)
-    rows = random.normal(size=(shape[0], 12)) @ random.normal(size=(12, shape[1]))
-    array = zarr.create_array(tmp_path, data=rows, chunks=chunks, compressors=None)
-    es.fit(falling(120, 1200))  # imports are not the fit's memory
-    tracemalloc.start()
-    try:
-        model = es.fit(array, n_components=5, memory="80MB")
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert model.method == method
-    assert peak < 80e6 < rows.nbytes
-
-
-def test_sparse_rows_are_never_dense_as_a_whole(tmp_path):
-    rows = sparse_rows(30_000, 30_000, 0.0005)  # 7 GB if dense
-    rows = scipy.sparse.hstack([rows, sparse_rows(30_000, 5, 0.5)], format="csr")
-    group = zarr.create_group(
-        tmp_path, attributes={"encoding-type": "csr_matrix", "shape": rows.shape}
-    )
-    for name in ("data", "indices", "indptr"):
-        group.create_array(name, data=getattr(rows, name), chunks=(50_000,))
-    tracemalloc.start()
-    try:
-        models = [es.fit(source, n_components=3) for source in (rows, tmp_path)]
-        scores = models[0].project(rows)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 4e8
-    for model in models:
-        np.testing.assert_allclose(model.explained_variance, scores.var(axis=0, ddof=1), rtol=1e-10)

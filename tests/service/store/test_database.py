@@ -44,6 +44,21 @@ def test_a_database_of_schema_1_opens_whole(tmp_path):
         assert ok(stream.post("diagnose", F4))["t2_limit"] > 0
 
 
+def test_a_database_of_schema_2_opens_whole(tmp_path):
+    """It holds F4 in a timed part and in an imported one, a tagged model and a schedule."""
+    stored = (ROOT / "tests/stored/database-v2.db.gz").read_bytes()
+    (tmp_path / "eigenstream.db").write_bytes(gzip.decompress(stored))
+    with Server(tmp_path) as server:
+        stream = server.stream("f4")
+        assert stream.parts() == {"1970-01-01T00:00:00Z": 4, "f4.csv": 4}
+        assert (stream.describe()["tags"], stream.describe()["refit"]["error"]) == (
+            {"default": 1},
+            None,
+        )
+        close(stream.scores(F4)[:, 0], F4_SCORES, 1e-6)
+        close(stream.fit()["explained_variance"], [19 / 3 * 6 / 7, 1 / 6 * 6 / 7])
+
+
 def test_commits_are_synced(database):
     with database.write() as connection:
         if database.is_remote:
