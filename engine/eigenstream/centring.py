@@ -24,8 +24,12 @@ def centre(
     """
     origin = tile[0 if mass is None else mass.argmax()].astype(np.float64)
     subtract_row(tile, origin, out)
-    shares = np.ones(len(tile)) if mass is None else mass
-    offset = np.dot(shares, out) / shares.sum()
+    if mass is None and len(origin) >= _SHORT_ROW:
+        # Not NumPy's BLAS: its threads would go on spinning while SciPy's run syrk.
+        offset = out.mean(axis=0)
+    else:
+        shares = np.ones(len(tile)) if mass is None else mass
+        offset = np.dot(shares, out) / shares.sum()
     subtract_row(out, offset, out)
     if mass is not None:
         out *= np.sqrt(mass)[:, np.newaxis]

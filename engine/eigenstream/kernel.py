@@ -137,15 +137,19 @@ class Accumulator:
             for start in range(0, count, _BYTE_GROUP_ROWS):
                 self._add_bytes(values[start : start + _BYTE_GROUP_ROWS])
             return
-        tallest = self._tile_rows * 3 // 2
-        if len(self._ones) < min(count, tallest):
-            self._ones = np.ones(min(count, tallest))
+        if len(self._ones) < min(count, self._tile_rows):
+            self._ones = np.ones(min(count, self._tile_rows))
             self._room = np.empty(len(self._ones) * width)
         start = 0
         with np.errstate(invalid="ignore", over="ignore"):
             while start < count:
-                # A short last tile joins the one before it.
-                stop = count if count - start <= tallest else start + self._tile_rows
+                # The last two tiles share their rows, so that neither is very short.
+                left = count - start
+                stop = (
+                    count
+                    if left <= self._tile_rows
+                    else start + min(self._tile_rows, -(-left // 2))
+                )
                 if not is_plain:
                     self._add_weighted_tile(rows, slice(start, stop))
                 elif not self._add_near_guess(values[start:stop]):

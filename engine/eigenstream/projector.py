@@ -16,6 +16,7 @@ from eigenstream.sparse_rows import DENSE_ENOUGH, as_float64, is_sound, is_spars
 from eigenstream.tables import MAX_VALUE, check_values
 
 _TILE_NUMBERS = 2**15
+_FEW_ROWS = 8
 _LARGEST_TILE = 2**22
 
 
@@ -60,14 +61,19 @@ class Projector:
             and is_sound(values, MAX_VALUE)
         ):
             return self._sparse_scores(values, np.ascontiguousarray(matrix), remainder)
-        scores = np.empty((values.shape[0], kept))
+        count, width = values.shape
+        if count <= _FEW_ROWS and type(values) is np.ndarray:  # as below, with less ado
+            centred = subtract_row(values, self.mean, np.empty((count, width)))
+            if np.vdot(centred, centred) < self._safe_squares:
+                return np.asarray(np.dot(centred, matrix) - remainder)
+        scores = np.empty((count, kept))
 
         def fill(rows: slice) -> None:
             for span, centred in self.centred_tiles(values, missing, rows):
                 out = np.dot(centred, matrix, out=scores[span])
                 subtract_row(out, remainder, out)
 
-        on_all_cores(fill, *values.shape)
+        on_all_cores(fill, count, width)
         return scores
 
     def centred_tiles(

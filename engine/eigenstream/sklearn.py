@@ -17,6 +17,7 @@ from eigenstream.kernel import Accumulator
 from eigenstream.model import Model
 from eigenstream.moments import Moments
 from eigenstream.options import FitOptions
+from eigenstream.passes.reduction import blas_for_one_walk
 from eigenstream.rows import Rows, checked_weights
 from eigenstream.sparse_rows import as_csr, is_sparse
 from eigenstream.tables import MAX_COLUMNS, check_values, check_width
@@ -116,7 +117,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             message = "that fit was too wide to keep Moments; use partial_fit from the first batch"
             raise NotPossible("no_moments", message)
         state.accumulator = state.accumulator or Accumulator(state.schema)
-        (state.accumulator.add_sparse if is_sparse(values) else state.accumulator.add)(rows)
+        with blas_for_one_walk(values.shape[1]):
+            (state.accumulator.add_sparse if is_sparse(values) else state.accumulator.add)(rows)
         state.result, self._state = None, state
         return self
 
@@ -248,7 +250,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         X = as_csr(X) if is_sparse(X) else X
         if checks_values:
             flat = (X.data if is_sparse(X) else X).ravel("K")
-            if flat.dtype.kind == "f" and not float(np.vdot(flat, flat)) < 1e200:
+            # NumPy's BLAS would start threads for a long vector, and leave them spinning.
+            squares = np.vdot(flat, flat) if len(flat) < 2**14 else np.einsum("i,i", flat, flat)
+            if flat.dtype.kind == "f" and not float(squares) < 1e200:
                 check_array(X, accept_sparse="csr")
                 check_values(np.abs(flat).max().reshape(1, 1), ("X",))
         return X

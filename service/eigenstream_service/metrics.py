@@ -16,7 +16,6 @@ from eigenstream_service.store import jobs, parts, streams
 from eigenstream_service.store.database import Database
 
 ROWS_ACCEPTED = Counter("eigenstream_rows_accepted", "Rows added by chunks, Moments and imports.")
-ROWS_APPLIED = Counter("eigenstream_rows_applied", "Rows that requests put through a model.")
 
 _REQUESTS = Histogram(
     "eigenstream_request_seconds",

@@ -9,8 +9,7 @@ import msgspec
 import numpy as np
 
 from eigenstream.columns import respell
-from eigenstream.formats import ARROW, JSON, NPY, Format, arrow_tables
-from eigenstream.formats.npy_tables import header
+from eigenstream.formats import ARROW, JSON, NPY, Format, arrow_tables, npy_tables
 from eigenstream.options import Names
 from eigenstream.sparse_rows import dense_tiles, is_sparse
 from eigenstream.tables import Cells, Table
@@ -44,8 +43,7 @@ class Parcel:
     @cached_property
     def encoded(self) -> tuple[bytes, Format]:
         if self.names is None and not self.cells:
-            flat = np.ascontiguousarray(self.values).reshape(-1).view(np.uint8)
-            return b"".join([header(self.values.shape, self.values.dtype), flat.data]), NPY
+            return npy_tables.to_bytes(self.values), NPY
         # An Arrow column has one type, so text among numbers needs JSON.
         is_mixed = any(0 < np.isnan(self.values[:, i]).sum() < len(self) for i in self.cells)
         if self.vector is None and (is_mixed or self.names is None):

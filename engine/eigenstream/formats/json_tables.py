@@ -4,6 +4,7 @@ import json
 import re
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, cast
 
 import msgspec
@@ -14,6 +15,7 @@ import simdjson
 from eigenstream.columns import check_distinct
 from eigenstream.errors import EigenstreamError, Invalid, TooLarge, Unreadable
 from eigenstream.formats.hints import Hints
+from eigenstream.formats.json_records import read_uniform
 from eigenstream.formats.text import decode
 from eigenstream.frames import table_from_rows
 from eigenstream.options import Names
@@ -27,6 +29,7 @@ _per_thread = threading.local()
 # and "]" so that the callback lets other threads run once a row.
 _NON_FINITE = re.compile(rb'"(?:[^"\\]|\\.)*+"?|NaN|-?Infinity|\]')
 _FIRST_OF_LINES = re.compile(rb"\s*+([^\r\n]*+)[\r\n]\s*+\S")
+_RECORDS = re.compile(rb"\s*+\[\s*+\{")
 _STAND_INS = {b"NaN": b"null", b"Infinity": b"1e308", b"-Infinity": b"-1e308"}
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -54,7 +57,8 @@ def read_lines(data: bytes, hints: Hints) -> Table:
 
 def is_lines(start: bytes) -> bool:
     """Whether the first line is a whole value, and more follows."""
-    if not (found := _FIRST_OF_LINES.match(start)):
+    has_break = b"\n" in start or b"\r" in start  # far quicker than the pattern
+    if not (found := has_break and _FIRST_OF_LINES.match(start)):
         return False
     try:
         msgspec.json.decode(_without_nan(found[1]), type=msgspec.Raw)
@@ -68,7 +72,8 @@ def _as_utf8(data: bytes) -> bytes:
 
 
 def _without_nan(data: bytes) -> bytes:
-    if b"NaN" in data or b"Infinity" in data:
+    # One byte is found many times as fast as a word.
+    if (b"N" in data and b"NaN" in data) or (b"I" in data and b"Infinity" in data):
         return _NON_FINITE.sub(lambda token: _STAND_INS.get(token[0], token[0]), data)
     return data
 
@@ -76,8 +81,9 @@ def _without_nan(data: bytes) -> bytes:
 def _read_rows(split: Callable[[], tuple[list[Any], Names | None]], hints: Hints) -> Table:
     try:
         rows, names = split()
-        variable = hints.options.variable
-        return table_from_rows(lambda: _decoded(rows), names, hints.max_columns, variable)
+        limit, variable = hints.max_columns, hints.options.variable
+        slowly = partial(table_from_rows, lambda: _decoded(rows), names, limit, variable)
+        return (None if names or variable else read_uniform(rows, limit, slowly)) or slowly()
     except msgspec.DecodeError as error:
         raise _not_json(error) from None
     except RecursionError:
@@ -90,6 +96,8 @@ def _not_json(error: Exception, row: int | None = None) -> Unreadable:
 
 def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
     """A matrix of numbers, with no Python object per number. None for anything else."""
+    if _RECORDS.match(data):
+        return None
     names = None
     rows: Any
     try:

@@ -55,6 +55,7 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
     return tuple(map(int, shape)), fortran_order, dtype
 
 
+@lru_cache(maxsize=256)
 def header(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
     """NumPy pads it so that its length does not depend on the number of rows."""
     file = io.BytesIO()
@@ -64,4 +65,9 @@ def header(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
 
 
 def write(sheet: Sheet) -> bytes:
-    return header(sheet.values.shape, sheet.values.dtype) + sheet.values.tobytes()
+    return to_bytes(sheet.values)
+
+
+def to_bytes(values: np.ndarray) -> bytes:
+    flat = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+    return b"".join([header(values.shape, values.dtype), flat.data])

@@ -25,6 +25,7 @@ Report = Callable[[int], None]
 Save = Callable[[int, Callable[[], Parts]], None]
 
 _STAGE_RUNS = 8
+_UNTHREADED_COLUMNS = 24
 
 
 def reduce_source(
@@ -60,8 +61,10 @@ def cluster_for(source: Source) -> Any:
 
 
 def blas_for_one_walk(columns: int) -> Any:
-    """A lone walk gains from BLAS threads only if it is wide."""
-    return nullcontext() if columns >= DIRECT_COLUMNS else single_threaded_blas()
+    """A lone walk gains from BLAS threads only if it is wide. The narrowest get none anyway."""
+    return (
+        single_threaded_blas() if _UNTHREADED_COLUMNS < columns < DIRECT_COLUMNS else nullcontext()
+    )
 
 
 def _walk(

@@ -15,7 +15,7 @@ from eigenstream.frames import as_table
 from eigenstream.model import Model
 from eigenstream.options import ApplyOptions, DiagnoseOptions, Options, ProjectOptions
 from eigenstream.tables import Sheet, Table
-from eigenstream_service import metrics, projections, schemas
+from eigenstream_service import projections, schemas
 from eigenstream_service.projections import ProjectionOptions
 from eigenstream_service.routes.calls import Call
 from eigenstream_service.routes.jobs import start_job
@@ -140,9 +140,7 @@ async def _apply(
         raise TooLarge("reply_too_large", f"{message}; send fewer rows at a time")
 
     def answer(table: Table) -> Response:
-        response = sheet_response(method(model, table, query), version, reply_format, write_json)
-        metrics.ROWS_APPLIED.inc(count)
-        return response
+        return sheet_response(method(model, table, query), version, reply_format, write_json)
 
     if (
         is_quick

@@ -38,7 +38,8 @@ async def list_streams(call: Call[StreamPaging]) -> Response:
 
     def page(connection: Connection) -> schemas.Page[schemas.StreamSummary]:
         found = streams.page(connection, call.query.after, limit + 1)
-        items = [schemas.StreamSummary(**_summary(connection, stream)) for stream in found[:limit]]
+        totals = streams.totals(connection, [stream.id for stream in found])
+        items = [schemas.StreamSummary(**_summary(stream, totals)) for stream in found[:limit]]
         following = call.page_after(items[-1].name) if found[limit:] else None
         return schemas.Page[schemas.StreamSummary](items=items, next=following)
 
@@ -80,9 +81,9 @@ async def delete_stream(call: Call[Options]) -> Response:
     return Response(status_code=204)
 
 
-def _summary(connection: Connection, stream: Stream) -> dict[str, Any]:
+def _summary(stream: Stream, totals: dict[int, streams.Totals]) -> dict[str, Any]:
     schema = parse_schema(stream.schema) or Schema()
-    return streams.totals(connection, stream.id)._asdict() | {
+    return totals[stream.id]._asdict() | {
         "name": stream.name,
         "columns": schema.columns,
         "labels": schema.labels,
@@ -94,7 +95,7 @@ def _describe(connection: Connection, name: str) -> schemas.Stream:
     stream = find_stream(connection, name)
     moments = window_moments(connection, stream, parts_in(connection, stream, Window()))
     schedule = schedules.find(connection, stream.id)
-    summary = _summary(connection, stream)
+    summary = _summary(stream, streams.totals(connection, [stream.id]))
     summary["rows"] = moments.rows  # the stored count is rounded past 2⁵³
     return schemas.Stream(
         **summary,

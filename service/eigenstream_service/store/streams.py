@@ -1,7 +1,7 @@
 """Rows of the streams table."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
 
@@ -26,6 +26,22 @@ NO_SETTINGS = "{}"
 _ALL = select(streams.c.id, streams.c.name, streams.c.settings, streams.c.schema)
 _BY_NAME = _ALL.where(streams.c.name == bindparam("name"))
 _BY_NAMES = _ALL.where(streams.c.name.in_(bindparam("names")))
+
+
+def _sum(value: Any, within: Any, owner: Any) -> Any:
+    total = select(func.coalesce(func.sum(value), 0)).select_from(within)
+    return total.where(owner == streams.c.id).scalar_subquery()
+
+
+_IN_PARTS, _IN_PIECES = (parts, parts.c.stream_id), (pieces.join(parts), parts.c.stream_id)
+_TOTALS = select(
+    streams.c.id,
+    _sum(parts.c.rows, *_IN_PARTS) + _sum(pieces.c.rows, *_IN_PIECES),
+    _sum(func.length(parts.c.checkpoint), *_IN_PARTS)
+    + _sum(func.length(pieces.c.payload), *_IN_PIECES)
+    + _sum(func.length(models.c.payload), models, models.c.stream_id),
+    select(func.max(models.c.version)).where(models.c.stream_id == streams.c.id).scalar_subquery(),
+).where(streams.c.id.in_(bindparam("ids")))
 
 
 def find(connection: Connection, name: str) -> Stream | None:
@@ -72,13 +88,6 @@ def delete(connection: Connection, stream_id: int) -> None:
     connection.execute(streams.delete().where(streams.c.id == stream_id))
 
 
-def totals(connection: Connection, stream_id: int) -> Totals:
-    rows = size = 0
-    for table, payload in ((parts, parts.c.checkpoint), (pieces, pieces.c.payload)):
-        sums = select(func.sum(table.c.rows), func.sum(func.length(payload)))
-        sums = sums.select_from(parts if table is parts else pieces.join(parts))
-        found = connection.execute(sums.where(parts.c.stream_id == stream_id)).one()
-        rows, size = rows + int(found[0] or 0), size + (found[1] or 0)
-    of_models = select(func.max(models.c.version), func.sum(func.length(models.c.payload)))
-    latest, model_bytes = connection.execute(of_models.where(models.c.stream_id == stream_id)).one()
-    return Totals(rows, size + (model_bytes or 0), latest)
+def totals(connection: Connection, stream_ids: Collection[int]) -> dict[int, Totals]:
+    found = connection.execute(_TOTALS, {"ids": list(stream_ids)})
+    return {row[0]: Totals(int(row[1]), int(row[2]), row[3]) for row in found}

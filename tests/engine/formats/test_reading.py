@@ -9,7 +9,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from eigenstream import EigenstreamError
-from eigenstream.formats import Hints, csv_tables, json_tables, npy_tables, sniff
+from eigenstream.formats import (
+    JSON,
+    Hints,
+    csv_tables,
+    json_records,
+    json_tables,
+    npy_tables,
+    sniff,
+)
 from eigenstream.kernel import moments_of
 from eigenstream.options import ReadOptions
 from eigenstream.selection import select_to_accumulate
@@ -230,3 +238,29 @@ def test_text_in_csv_output_stays_text():
     rows = list(csv.reader(io.StringIO(written.decode())))
     assert rows[0] == ["note", "'=cmd"]
     assert [row[0] for row in rows[1:]] == ["'=1+1", "'@x", 'a,"b"\nc', "-5", ""]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        '{"t": "12:30", "a": 3, "id": 9007199254740993}',
+        '{"a": null, "id": 1, "t": "x"}',
+        '{"a": "3", "id": 1, "t": "x"}',
+        '{"a": true, "id": 1, "t": 5}',
+        '{"a": 3, "id": 1}',
+        '{"a": 3, "id": 1, "t": "x", "new": 1}',
+        '{"a": 3, "a": 4, "id": 1, "t": "x"}',
+    ],
+)
+def test_many_records_read_as_few_do(monkeypatch, odd):
+    def outcome():
+        try:
+            table = JSON.read(f"[{','.join([usual] * 20 + [odd])}]".encode(), Hints(ReadOptions()))
+        except EigenstreamError as error:
+            return error.code
+        return table.names, str(table.values), table.non_numeric, table.cells([1]), table.cells([2])
+
+    usual = '{"a": 1.5, "id": 7, "t": "08:00"}'
+    quickly = outcome()
+    monkeypatch.setattr(json_records, "_FEWEST_RECORDS", 100)
+    assert quickly == outcome()
