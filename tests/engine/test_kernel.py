@@ -126,7 +126,8 @@ def test_a_batch_may_reuse_its_buffer():
 
 def test_the_blas_limit_is_restored_by_whichever_thread_leaves_last():
     def threads():
-        return [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+        pools = threadpoolctl.threadpool_info()
+        return [pool["num_threads"] for pool in pools if pool["user_api"] == "blas"]
 
     es.accumulate(np.ones((2, 300)))  # loads SciPy's BLAS
     before = threads()
@@ -141,12 +142,8 @@ def test_the_blas_limit_is_restored_by_whichever_thread_leaves_last():
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "?"])
 def test_bytes_are_exact_even_at_their_extremes(dtype):
-    values = (
-        np.random.default_rng(0)
-        .integers(0, 256, (66_001, 32))
-        .astype("u1")
-        .view("i1" if dtype == "i1" else "u1")
-    )
+    values = np.random.default_rng(0).integers(0, 256, (66_001, 32), "u1")
+    values = values.view("i1") if dtype == "i1" else values
     values[:, 0], values[:, 1], values[7, 1] = values.min(), values.max(), values.max() - 1
     values = values > 100 if dtype == "?" else values
     moments = es.accumulate(values)

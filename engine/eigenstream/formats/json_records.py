@@ -46,6 +46,8 @@ def _read(
         if texts
         else msgspec.structs.astuple
     )
+    if sum(map(len, rows)) < 4 * len(rows) * width:  # too short to have every key
+        return None
     values, step = np.full((len(rows), width), np.nan), max(1, _BATCH_CELLS // width)
     cells: dict[int, Cells] = {place: [] for place in texts}
     for start in range(0, len(rows), step):
