@@ -12,8 +12,9 @@ run: $(VENV)/.installed sample.csv
 	@printf '\nThe web page is at http://localhost:$(EIGENSTREAM_PORT)/, and the API is described at /docs\n\n'
 	@$(BIN)/eigenstream serve $(ARGS)
 
+# Many tests wait on servers, so they outnumber the cores, and idle BLAS threads must not spin.
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup $(ARGS)
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 4 --dist loadgroup $(ARGS)
 
 test-long: $(VENV)/.installed-test
 	$(BIN)/pytest -q -s --long tests/faults tests/service/test_stateful.py $(ARGS)

@@ -1,6 +1,7 @@
 """Each feature at ten times its usual size. A job that is linear may take ten times as much."""
 
 import json
+import time
 import tracemalloc
 from functools import partial
 
@@ -94,13 +95,20 @@ def _served(client):
         client.configure(f"s{parts}", period="1m", time_column="x0")
         return partial(client.add, f"s{parts}", timed_rows(parts))
 
+    def reading(method, **options):
+        def prepare(parts):
+            time.sleep(5)  # until what was added has been compacted
+            return partial(method, f"s{parts}", **options)
+
+        return prepare
+
     return {
         "HTTP: add rows to many parts": (200, "parts", adding),
         "HTTP: fit with a half-life": (
             200,
             "parts",
-            lambda n: partial(client.fit, f"s{n}", half_life="1h", n_components=3),
+            reading(client.fit, half_life="1h", n_components=3),
         ),
-        "HTTP: drift": (200, "parts", lambda n: partial(client.drift, f"s{n}")),
-        "HTTP: download Moments": (200, "parts", lambda n: partial(client.moments, f"s{n}")),
+        "HTTP: drift": (200, "parts", reading(client.drift)),
+        "HTTP: download Moments": (200, "parts", reading(client.moments)),
     }

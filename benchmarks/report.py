@@ -61,7 +61,7 @@ def result(work, interface, ours, peer=None, floor=None, limit=None, ceiling=Non
 
 def ratio(value, floor=None):
     """Bold if it is under its floor, or without one, if the peer wins."""
-    return _marked(f"{value:.2f}×" if value < 10 else f"{value:.0f}×", value < (floor or 1))
+    return _marked(f"{value:.2f}×" if value < 10 else f"{value:.1f}×", value < (floor or 1))
 
 
 def duration(seconds):
