@@ -19,6 +19,7 @@ SECTIONS = {
     "files": "file_jobs",
     "http": "http_service",
     "live": "live_streams",
+    "chores": "chores",
     "production": "production",
     "growth": "growth",
     "memory": "footprint",

@@ -26,7 +26,7 @@ _TILES_PER_POOL = 512
 _POOL_NUMBERS = 2**20
 #: A sparse product costs this many times as much for each pair of values as syrk does.
 _SPARSE_COST = 35
-#: Below this many products, syrk is done before the sparse product would have been compiled.
+#: With fewer products in each walk, syrk is done before the sparse product would be compiled.
 _WORTH_COMPILING = 2**32
 #: A value beyond 1e100 with a weight of 1e-50 or more cannot leave the sum of squares below this.
 _SUSPECT_SQUARES = 1e140
@@ -70,6 +70,7 @@ class Accumulator:
         self._gathered: list[Rows] = []
         self._gathered_rows = 0
         self._dropped = 0
+        self._avoidable_products = 0
         self._total = Moments.empty(schema, diagonal)
 
     def add(self, rows: Rows) -> None:
@@ -107,7 +108,7 @@ class Accumulator:
         within = self._sum()
         if self._is_diagonal:
             within += transposed(values.power(2)) @ mass
-        elif _suits_sparse_gram(values):
+        elif self._prefers_sparse_gram(values):
             from eigenstream.sparse_gram import add_sparse_gram
 
             add_sparse_gram(within, values)
@@ -121,6 +122,14 @@ class Accumulator:
         self._walk_gathered()
         self._pool()
         return replace(self._total, dropped=self._dropped)
+
+    def _prefers_sparse_gram(self, rows: Any) -> bool:
+        count, width = rows.shape
+        pairs, products = np.square(np.diff(rows.indptr), dtype=float).sum(), count * width**2
+        if width < DIRECT_COLUMNS or products <= _SPARSE_COST * pairs:
+            return False
+        self._avoidable_products += products
+        return bool(self._avoidable_products > _WORTH_COMPILING)
 
     def _walk_gathered(self) -> None:
         blocks, self._gathered, self._gathered_rows = self._gathered, [], 0
@@ -251,12 +260,6 @@ class Accumulator:
         if self._groups:
             self._total += pool(self._schema, self._groups, self._within)
             self._groups = []
-
-
-def _suits_sparse_gram(rows: Any) -> bool:
-    count, width = rows.shape
-    pairs, products = np.square(np.diff(rows.indptr), dtype=float).sum(), count * width**2
-    return bool(width >= DIRECT_COLUMNS and products > max(_WORTH_COMPILING, _SPARSE_COST * pairs))
 
 
 def _plain_group(count: int, origin: np.ndarray, offset: np.ndarray) -> Group:

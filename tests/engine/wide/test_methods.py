@@ -1,6 +1,6 @@
 """Every method gives what a dense SVD does. A small `memory` brings out the wide ones."""
 
-import sys
+from unittest.mock import Mock
 
 import dask.array as da
 import numpy as np
@@ -11,6 +11,7 @@ import xarray as xr
 import zarr
 
 import eigenstream as es
+from eigenstream import kernel, sparse_gram
 from eigenstream.wide import lanczos
 from tests.answers import assert_exact, close, data_file
 from tests.engine.wide.rows import falling, sparse_rows, with_spectrum
@@ -231,12 +232,17 @@ def test_sparse_rows_with_options_gaps_and_repeated_entries(fit, shape):
     assert np.isnan(model.project(rows, missing="drop")).any(axis=1).nonzero()[0].tolist() == [70]
 
 
-def test_many_sparse_rows_are_multiplied_as_they_are():
+@pytest.mark.parametrize("height", [1000, 20_000])
+def test_many_sparse_rows_are_multiplied_as_they_are(height, monkeypatch):
+    spy = Mock(wraps=sparse_gram.add_sparse_gram)
+    monkeypatch.setattr(sparse_gram, "add_sparse_gram", spy)
+    monkeypatch.setattr(kernel, "_WORTH_COMPILING", 2**30)  # more than 1,000 rows need
     rows = sparse_rows(20_000, 700, 0.03).tolil()
     rows[:, 3], rows[:, 4] = 1e9 + np.random.default_rng(0).normal(size=(20_000, 1)), 0.1
-    order = np.arange(700)[::-1]
-    moments = es.accumulate(rows, columns=[f"x{place}" for place in order])
-    assert "eigenstream.sparse_gram" in sys.modules
+    rows, order = rows.tocsr(), np.arange(700)[::-1]
+    batches = [rows[start : start + height] for start in range(0, 20_000, height)]
+    moments = es.accumulate(batches, columns=[f"x{place}" for place in order])
+    assert spy.called
     dense = rows.toarray()[:, order]
     assert_exact(moments.covariance(), np.cov((dense - dense[0]).T))
 
