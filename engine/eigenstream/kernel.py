@@ -86,6 +86,14 @@ class Accumulator:
         if self._gathered_rows >= self._tile_rows:
             self._walk_gathered()
 
+    def try_add(self, values: np.ndarray) -> bool:
+        """Add plain rows as one tile, or do nothing. Rows that it takes are known to be sound."""
+        if self._guess is None or not _GATHER_ROWS <= len(values) <= 2 * self._tile_rows:
+            return False
+        self._make_room(len(values))
+        with np.errstate(invalid="ignore", over="ignore"):
+            return self._add_near_guess(values)
+
     def add_sparse(self, rows: Rows) -> None:
         """`rows.values` is CSR. Where it is faster, tiles of it are made dense."""
         values: Any = rows.values
@@ -146,9 +154,7 @@ class Accumulator:
             for start in range(0, count, _BYTE_GROUP_ROWS):
                 self._add_bytes(values[start : start + _BYTE_GROUP_ROWS])
             return
-        if len(self._ones) < min(count, self._tile_rows):
-            self._ones = np.ones(min(count, self._tile_rows))
-            self._room = np.empty(len(self._ones) * width)
+        self._make_room(min(count, self._tile_rows))
         start = 0
         with np.errstate(invalid="ignore", over="ignore"):
             while start < count:
@@ -164,6 +170,10 @@ class Accumulator:
                 elif not self._add_near_guess(values[start:stop]):
                     self._add_tile(values[start:stop], start)
                 start = stop
+
+    def _make_room(self, count: int) -> None:
+        if len(self._ones) < count:
+            self._ones, self._room = np.ones(count), np.empty(count * len(self._schema.columns))
 
     def _add_tile(self, tile: np.ndarray, first_row: int) -> None:
         origin, offset = self._add_centred(tile, None)
@@ -184,17 +194,16 @@ class Accumulator:
             return False
         count, buffer = len(tile), subtract_row(tile, self._guess, buffer_like(self._room, tile))
         product, sums = np.dot(buffer.T, buffer), np.dot(self._ones[: len(tile)], buffer)
-        squares = product.diagonal()
-        if not (
-            (sums * sums <= _NEAR * count * squares).all() and squares.max() < _SUSPECT_SQUARES
-        ):
+        squares, offset = product.diagonal(), sums / count
+        is_near = np.count_nonzero(sums * offset <= _NEAR * squares) == len(sums)
+        if not (is_near and squares @ squares < _SUSPECT_SQUARES**2):
             self._guess, self._misses = None, self._misses + 1
             return False
         within = self._sum()
         within += product
         self._misses = 0
         self._excess.append(sums / count**0.5)
-        self._keep(_plain_group(count, self._guess, sums / count))
+        self._keep(_plain_group(count, self._guess, offset))
         return True
 
     def _add_bytes(self, values: np.ndarray) -> None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -184,8 +184,7 @@ class Moments:
         return f"<Moments of {self.rows:,} rows × {len(self.columns):,} columns>"
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(NamedTuple):
     """Rows whose own centred cross-products are kept elsewhere. Its mean is `origin + offset`."""
 
     rows: int

@@ -107,6 +107,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of any size. Nothing is decomposed until a result is read."""
         is_first = not self.__sklearn_is_fitted__()
+        # There is no accumulator while a result is held, so none goes stale here.
+        accumulator = None if is_first else self._state.accumulator
+        if accumulator and sample_weight is None and self._is_plain(X):
+            with blas_for_one_walk(X.shape[1]):
+                if accumulator.try_add(X):
+                    return self
         values = self._checked(X, reset=is_first, ensure_min_samples=int(is_first))
         rows = Rows(values, **_weighing(sample_weight, values.shape[0]))
         if is_first:
@@ -235,15 +241,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         state.result = state.result or self._decomposed(state.total())
         return state.result
 
-    def _checked(self, X: Any, reset: bool, checks_values: bool = True, **limits: int) -> Any:
+    def _is_plain(self, X: Any) -> bool:
         """scikit-learn's checks outlast a batch's arithmetic, so plain arrays skip them."""
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and len(X) > 1
-        if (
-            not is_plain
-            or reset
-            or X.shape[1] != self.n_features_in_
-            or hasattr(self, "feature_names_in_")
-        ):
+        return (
+            type(X) is np.ndarray
+            and X.dtype.kind == "f"
+            and X.shape[1:] == (self.n_features_in_,)
+            and len(X) > 1
+            and not hasattr(self, "feature_names_in_")
+        )
+
+    def _checked(self, X: Any, reset: bool, checks_values: bool = True, **limits: int) -> Any:
+        if reset or not self._is_plain(X):
             X = validate_data(
                 self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False, **limits
             )

@@ -89,6 +89,26 @@ def test_batches_of_any_size_are_exact_and_decomposed_only_when_read(monkeypatch
     assert len(calls) == 4
 
 
+@pytest.mark.parametrize("width", [5, 128])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1e101])
+def test_steady_batches_stay_exact_through_a_jump_and_a_refused_batch(width, bad):
+    batches = np.random.default_rng(0).normal(size=(9, 1000, width)) + 1e9
+    batches[5:, :, 1] += 1e4
+    batches[:, :, 2] = 0.1
+    pca = PCA()
+    for number, batch in enumerate(batches):
+        pca.partial_fit(batch)
+        if number in (2, 7):
+            spoilt = batch.copy()
+            spoilt[-1, 3] = bad
+            with pytest.raises(ValueError, match=r"NaN|infinity|1e100"):
+                pca.partial_fit(spoilt)
+    rows = batches.reshape(-1, width)
+    assert pca.n_samples_seen_ == len(rows)
+    np.testing.assert_allclose(pca.var_, (rows - rows[0]).var(axis=0), rtol=1e-12)
+    assert_exact(pca.get_covariance(), np.cov((rows - rows[0]).T))
+
+
 def test_weights():
     weights = np.linspace(0.1, 2, 200)
     assert_exact(
