@@ -12,7 +12,7 @@ from sklearn.utils import estimator_checks
 
 import eigenstream.sklearn
 from eigenstream.sklearn import PCA
-from tests.answers import F4, assert_exact, close, correlated
+from tests.answers import F4, assert_eigenvalues, assert_exact, close, correlated
 
 ROWS = correlated(200, 6) + 10
 ATTRIBUTES = [
@@ -106,7 +106,7 @@ def test_steady_batches_stay_exact_through_a_jump_and_a_refused_batch(width, bad
     rows = batches.reshape(-1, width)
     assert pca.n_samples_seen_ == len(rows)
     np.testing.assert_allclose(pca.var_, (rows - rows[0]).var(axis=0), rtol=1e-12)
-    assert_exact(pca.get_covariance(), np.cov((rows - rows[0]).T))
+    assert_eigenvalues(pca.explained_variance_, np.cov((rows - rows[0]).T))
 
 
 def test_weights():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from eigenstream_service.store.lookups import among
+from eigenstream_service.store.lookups import Lookup
 from eigenstream_service.store.tables import parts, pieces
 
 #: Pieces are fetched a few tens of megabytes at a time.
@@ -40,9 +40,7 @@ class Backlog(NamedTuple):
 
 _ALL = select(parts.c.id, parts.c.stream_id, parts.c.name, parts.c.source, parts.c.revision)
 _OF_STREAM = parts.c.stream_id == bindparam("stream")
-_BY_NAMES = _ALL.where(
-    parts.c.stream_id.in_(bindparam("streams")), parts.c.name.in_(bindparam("values"))
-)
+_BY_NAMES = Lookup(_ALL, parts.c.name)
 _TOTALS = (
     _ALL.add_columns(
         parts.c.rows + func.coalesce(func.sum(pieces.c.rows), 0),
@@ -78,7 +76,7 @@ def find_many(
     connection: Connection, wanted: Collection[tuple[int, str]]
 ) -> dict[tuple[int, str], Part]:
     """By stream id and name."""
-    found = (Part(*row) for row in among(connection, _BY_NAMES, wanted))
+    found = (Part(*row) for row in _BY_NAMES.rows(connection, wanted))
     return {(part.stream_id, part.name): part for part in found}
 
 

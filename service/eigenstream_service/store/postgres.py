@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import psycopg
 import xxhash
@@ -29,20 +29,22 @@ _CONNECTION_DEFAULTS = {
 _SESSION = {
     "synchronous_commit": "on",
     "default_transaction_isolation": "'read committed'",
+    # A plan is kept, though it was made when its table was all but empty.
+    "enable_seqscan": "off",
+    "jit": "off",  # or a query that must scan would now seem worth compiling
     # So that the locks of a replica whose machine has gone are let go.
     "tcp_keepalives_idle": "10",
     "tcp_keepalives_interval": "3",
     "tcp_keepalives_count": "3",
 }
-_LOCK_ALL = text("SELECT count(pg_advisory_xact_lock(k)) FROM unnest(CAST(:keys AS bigint[])) k")
 
 
 class _BinaryCursor(psycopg.Cursor[Any]):
     """In text, a payload would come back as hexadecimal."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.format = psycopg.pq.Format.BINARY
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        # Only the text protocol takes several statements at once.
+        return super().execute(query, params, binary=not query.startswith("BEGIN"), **options)
 
 
 class Postgres(Database):
@@ -66,10 +68,10 @@ class Postgres(Database):
     @contextmanager
     def write(self, *streams: str) -> Iterator[Connection]:
         """Each statement sees what was committed before it, so all that the locks waited for."""
+        keys = sorted(_key("write", name) for name in streams)  # or writers could deadlock
+        locks = "".join(f"; SELECT pg_advisory_xact_lock({key})" for key in keys)
         with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN")
-            if streams:  # in one order, or two writers could wait for each other
-                connection.execute(_LOCK_ALL, {"keys": sorted(_key("write", s) for s in streams)})
+            connection.exec_driver_sql(f"BEGIN{locks}")
             yield connection
 
     @contextmanager

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select, tuple_
+from sqlalchemy import Connection, select, tuple_
 
-from eigenstream_service.store.lookups import among
+from eigenstream_service.store.lookups import Lookup
 from eigenstream_service.store.tables import receipts
 
 
@@ -18,9 +18,7 @@ class Receipt(NamedTuple):
     body: str
 
 
-_FIND = select(receipts).where(
-    receipts.c.stream_id.in_(bindparam("streams")), receipts.c.key.in_(bindparam("values"))
-)
+_FIND = Lookup(select(receipts), receipts.c.key)
 _ADD = receipts.insert()
 
 
@@ -28,7 +26,7 @@ def find_many(
     connection: Connection, wanted: Collection[tuple[int, bytes]]
 ) -> dict[tuple[int, bytes], Receipt]:
     """By stream id and key."""
-    return {(row.stream_id, row.key): Receipt(*row) for row in among(connection, _FIND, wanted)}
+    return {(row.stream_id, row.key): Receipt(*row) for row in _FIND.rows(connection, wanted)}
 
 
 def add(connection: Connection, new: Sequence[Receipt]) -> None:

@@ -1,5 +1,6 @@
 import gzip
 import time
+from contextlib import closing
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -9,8 +10,9 @@ from sqlalchemy.exc import OperationalError
 
 from eigenstream_service.leases import Lease, LeaseLost
 from eigenstream_service.problems import problem_of
-from eigenstream_service.store import jobs, streams, tables
+from eigenstream_service.store import jobs, receipts, streams, tables
 from eigenstream_service.store.database import UnusableDatabase
+from eigenstream_service.store.postgres import Postgres
 from eigenstream_service.store.sqlite import SQLite
 from tests.answers import F4, F4_SCORES, ROOT, close
 from tests.servers import Server, ok
@@ -74,6 +76,22 @@ def test_a_read_is_one_snapshot(database):
         with database.write() as writer:
             streams.create(writer, "s")
         assert streams.find(reader, "s") is None
+
+
+def test_finding_receipts_on_postgres_reads_no_others_though_its_statistics_are_stale(postgres):
+    fetched = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = "
+    with closing(Postgres(postgres.new_database())) as database:
+        database.migrate()
+        with database.write() as connection:
+            connection.exec_driver_sql("ANALYZE")
+            stream = streams.create(connection, "s")
+            kept = [receipts.Receipt(stream.id, b"%d" % n, 0, b"", 200, "") for n in range(500)]
+            wanted = {(stream.id, receipt.key): receipt for receipt in kept[:64]}
+            for _ in range(20):  # until a plan is kept
+                assert receipts.find_many(connection, wanted) == {}
+            receipts.add(connection, kept)
+            assert receipts.find_many(connection, wanted) == wanted
+            assert connection.exec_driver_sql(f"{fetched}'receipts'").scalar() == len(wanted)
 
 
 def test_a_full_database_is_507_and_changes_nothing(tmp_path):
