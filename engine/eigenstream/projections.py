@@ -22,6 +22,7 @@ from eigenstream.passes.batches import Progress
 from eigenstream.passes.clusters import as_task, result_of
 from eigenstream.passes.plan import band_bytes_for, plan_pass, runs_of
 from eigenstream.passes.reduction import cluster_for
+from eigenstream.passes.relays import relayed
 from eigenstream.sources import Opener
 from eigenstream.sources.blocks import Block, Source, dense_blocks
 from eigenstream.sources.matrices import Matrix
@@ -97,17 +98,26 @@ def _task(model: Model, blocks: Iterable[Block], options: BulkProjectOptions) ->
         return [(block.file, _project(model, block, options)) for block in blocks]
 
 
+def _walk(model: Model, source: Source, options: BulkProjectOptions) -> Iterator[tuple[int, Sheet]]:
+    """Where each block ends, and its scores."""
+    for block in source.blocks(0, source.size, band_bytes_for(None)):
+        yield block.end, _project(model, block, options)
+
+
 def _sheets(
     model: Model, source: Source, options: BulkProjectOptions, progress: Progress
 ) -> Iterator[Sheet]:
-    runs, cluster = runs_of(source, 1, most=None), cluster_for(source)
-    longest = max((stop - start for start, stop in runs), default=0)
     held = _HELD_NUMBERS // model.n_components if source.is_addressable else _HELD_FILE_BYTES
+    runs, cluster = runs_of(source, 1, held), cluster_for(source)
     with Placed(0, source.file):
-        if longest > held or (len(runs) == 1 and not cluster):
-            for block in source.blocks(0, source.size, band_bytes_for(None)):
-                yield _project(model, block, options)
-                progress(block.end, source.size)
+        if any(stop - start > held for start, stop in runs) or (len(runs) == 1 and not cluster):
+            walk, done = partial(_walk, model, source, options), 0
+            steps = (
+                relayed(cluster, walk, lambda: progress(done, source.size)) if cluster else walk()
+            )
+            for done, sheet in steps:
+                yield sheet
+                progress(done, source.size)
             return
         with _workers(model, source, options, cluster, progress) as (start, count):
             yield from _in_order(source, deque(runs), start, count, progress)

@@ -1,11 +1,13 @@
 """The compose file's cluster profile, as processes: PostgreSQL, two replicas and Dask."""
 
+import gzip
 import json
 import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,8 @@ import pytest
 import zarr
 
 import eigenstream as es
+from eigenstream import projections
+from eigenstream.options import BulkProjectOptions
 from eigenstream.passes import clusters
 from tests.answers import assert_eigenvalues, assert_exact, close, correlated
 from tests.clusters import SERVICES, Cluster
@@ -104,6 +108,33 @@ def test_jobs_read_their_rows_on_the_cluster(replicas, cluster, sources):
     assert replicas[1].stream("text").imported(sources / "a.csv")["result"]["accepted"] == len(
         frame
     )
+
+
+@pytest.mark.parametrize("name", ["chunk.zarr", "rows.csv.gz"])
+def test_a_source_that_cannot_be_cut_is_projected_on_a_worker_that_may_die(
+    cluster, tmp_path, monkeypatch, name
+):
+    monkeypatch.setattr(projections, "_HELD_NUMBERS", 1000)
+    monkeypatch.setattr(projections, "_HELD_FILE_BYTES", 1000)
+    monkeypatch.setattr(projections, "_project", None)  # here, but not in the workers
+    path, rows = tmp_path / name, np.tile(ROWS.round(), (3, 1))
+    if name.endswith(".zarr"):
+        zarr.create_array(path, data=rows, chunks=rows.shape, compressors=None)
+    else:
+        lines = pd.DataFrame(rows[:1000]).to_csv(header=False, index=False)
+        path.write_bytes(gzip.compress(300 * lines.encode(), 1))
+        rows = np.tile(rows[:1000], (300, 1))
+    model, scores = es.fit(ROWS, n_components=2), []
+    with clusters.connected(cluster.address):
+        for batch in projections.project_source(model, str(path), BulkProjectOptions(), Mock()):
+            for sheet in batch.sheets:
+                scores.append(sheet.values)
+                if len(scores) == 2:
+                    holders = [w for w, keys in cluster.client.has_what().items() if keys]
+                    assert holders
+                    cluster.client.restart_workers(holders)
+    assert len(scores) > 3
+    close(np.vstack(scores), model.project(rows), 1e-9)
 
 
 def test_fit_takes_a_scheduler_and_a_relative_path(cluster, sources):

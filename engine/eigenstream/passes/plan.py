@@ -63,17 +63,21 @@ def plan_pass(source: Source, columns: int, memory: int | None) -> Plan:
     return Plan(runs_of(source, columns), workers, fan_in, band_bytes)
 
 
-def runs_of(source: Source, columns: int, most: int | None = _MOST_RUNS) -> list[tuple[int, int]]:
-    """Cut at the source's own chunks. The cores play no part, so that the sums do not vary."""
+def runs_of(source: Source, columns: int, longest: int | None = None) -> list[tuple[int, int]]:
+    """Cut at the source's own chunks. The cores play no part, so that the sums do not vary.
+
+    With `longest` there may be any number of runs, and only a single chunk is longer.
+    """
     if source.is_small:
         return [(source.first, source.size)]
     size = source.size - source.first
     length = max(
         min(_RUN_BYTES // source.unit_bytes, size // _FEWEST_RUNS),
-        size // most if most else 0,
+        0 if longest else size // _MOST_RUNS,
         2**19 // source.unit_bytes,
         8 * columns,  # so that a task's d² costs are spread over many rows
     )
+    length = min(length, longest or length)
     runs = []
     start = source.first
     while start < source.size:
