@@ -196,6 +196,7 @@ def option_fields(kind: type[Options]) -> dict[str, msgspec.structs.FieldInfo]:
     return {field.name: field for field in msgspec.structs.fields(kind)}
 
 
+@cache
 def value_type(annotation: Any) -> msgspec.inspect.Type:
     """An option's type, without its description or its None."""
     kind = msgspec.inspect.type_info(annotation)

@@ -10,7 +10,7 @@ from eigenstream.errors import Invalid, TooLarge, quote
 from eigenstream.options import Names
 from eigenstream.rows import Rows
 from eigenstream.tables import Table, check_values, is_gap
-from eigenstream.times import EARLIEST, LATEST, format_time, parse_time
+from eigenstream.times import EARLIEST, LATEST, format_time, parse_time, spells_date
 
 #: Stands for the rows that are not split, and for those that have no part.
 UNSPLIT = ""
@@ -71,7 +71,8 @@ class Routing:
 
     def _by_time(self, table: Table, index: int) -> tuple[list[str], np.ndarray]:
         times = table.values[:, index].astype(np.float64)
-        if index in table.non_numeric or ((times < EARLIEST) | (times > LATEST)).any():
+        are_dates = all(map(spells_date, times[~np.isnan(times)]))
+        if index in table.non_numeric or are_dates or ((times < EARLIEST) | (times > LATEST)).any():
             times = np.array([self._time(*cell) for cell in enumerate(table.cells([index])[0], 1)])
         known = ~np.isnan(times)
         codes = np.full(len(times), -1)

@@ -16,6 +16,7 @@ EARLIEST, LATEST = -62_135_596_800, 253_402_300_799
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PART_NAME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z")
+_DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[012])(0[1-9]|[12]\d|3[01])([012]\d[0-5]\d)?")
 # In a query string, an offset's unescaped + arrives as a space.
 _LOST_PLUS = re.compile(r"(?<=:\d\d)(\.\d+)? (?=\d\d(:?\d\d)?$)")
 
@@ -34,7 +35,18 @@ def parse_time(value: Any) -> float:
     if not EARLIEST <= seconds <= LATEST:
         advice = "give ISO 8601, such as 2027-01-02T08:00:00Z, or Unix seconds (not milliseconds)"
         raise Invalid("invalid_time", f"{quote(value)} is not a time; {advice}")
+    if spells_date(seconds) and "-" not in str(value):
+        advice = "write it in ISO 8601 with dashes, such as 2027-01-02 or 2027-01-02T08:00"
+        raise Invalid("invalid_time", f"{seconds:.0f} could be a date or Unix seconds; {advice}")
     return seconds
+
+
+def spells_date(number: float) -> bool:
+    """
+    >>> spells_date(20270102), spells_date(202701020830), spells_date(20270100)
+    (True, True, False)
+    """
+    return number % 1 == 0 and _DATE_DIGITS.fullmatch(f"{number:.0f}") is not None
 
 
 def format_time(seconds: float) -> str:

@@ -127,6 +127,21 @@ def test_a_chunk_without_a_time_is_of_now(stream):
     assert stream.parts().keys() <= days | {time.strftime("%Y-%m-%dT00:00:00Z", time.gmtime())}
 
 
+@pytest.mark.parametrize("digits", [20270102, "20270102", 202701020830])
+def test_a_date_without_dashes_is_not_taken_for_unix_seconds(stream, digits):
+    ok(stream.put(period="1d"))
+    for reply in (
+        stream.post("chunks", F4, time=digits),
+        stream.post("chunks", [{"a": 1, "t": digits}], time_column="t"),
+        stream.post("chunks", f"a,t\n1,{digits}\n", time_column="t"),
+        stream.post("models", {"since": digits}),
+    ):
+        assert "a date or Unix seconds" in refused(reply, 422, "invalid_time")["detail"]
+    stream.add([{"a": 1, "t": 20270100 + n} for n in range(4)], time_column="t")
+    stream.add(F4[:1, :1], time="1970-08-23T14:35:02Z")  # which is 20270102
+    assert stream.parts() == {"1970-08-23T00:00:00Z": 5}
+
+
 def test_wrong_times_change_nothing(stream):
     refused(stream.post("chunks", F4, time=0), 422, "no_period")
     refused(stream.put(retain="1h"), 422, "no_period")
