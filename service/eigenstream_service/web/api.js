@@ -27,6 +27,8 @@ export async function request(path, query = {}, body = undefined) {
   }
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("token-needed"));
+  // On a first visit, the form that now appears says all there is to say.
+  if (response.status === 401 && !token.get()) throw new Error();
   const problem = await response.json().catch(() => ({}));
   throw new Error(problem.detail ?? `The reply was ${response.status} ${response.statusText}.`);
 }

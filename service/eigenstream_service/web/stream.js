@@ -51,14 +51,15 @@ async function refresh(version) {
   if (stream.latest_model) await showModel(name, await listModels(stream, version, isCurrent));
 }
 
-/** Shows the jobs that are under way, and the newest if it failed. `before` is the last state. */
+/** Shows the jobs that are under way, and any that failed since the last success. */
 async function watchJobs(isCurrent, before) {
   let state = before;
   if (!document.hidden && find("#sign-in").hidden) {
     const page = await json("/v1/jobs", { stream: name, limit: 10 }).catch(() => null);
     if (!isCurrent() || !page) return;
     const isActive = (job) => job.state === "queued" || job.state === "running";
-    const shown = page.items.filter((job, place) => isActive(job) || (!place && job.error));
+    const lastDone = page.items.find((job) => job.state === "done")?.id ?? 0;
+    const shown = page.items.filter((job) => isActive(job) || (job.error && job.id > lastDone));
     find("#jobs").hidden = !shown.length;
     find("#jobs ul").replaceChildren(...shown.map(jobItem));
     state = page.items.filter((job) => job.state === "done").map((job) => job.id).join();
@@ -73,7 +74,7 @@ function jobItem(job) {
     ? [element("p", { className: "status error" }, job.error.detail)]
     : [
         element("progress", { value: job.progress, ariaLabel: title }),
-        job.state === "queued" ? "queued" : percent(job.progress, 0),
+        element("span", {}, job.state === "queued" ? "queued" : percent(job.progress, 0)),
       ];
   return element("li", {}, element("span", {}, title), ...details);
 }

@@ -19,7 +19,7 @@ export async function reporting(status, meanwhile, work) {
   try {
     say(status, await work());
   } catch (error) {
-    say(status, error.message, true);
+    say(status, error.message, Boolean(error.message));
   } finally {
     status.parentElement.ariaBusy = false;
   }

@@ -176,6 +176,10 @@ def test_tokens_errors_and_the_keyboard(page, tmp_path):
                 page.keyboard.press("Tab")
             pytest.fail("the keyboard does not reach it")
 
+        expect(page.locator("#sign-in")).to_be_visible()
+        expect(page.locator("#page-status")).to_be_empty()
+        sign_in("wrong")
+        expect(page.locator("#page-status")).to_contain_text("send a valid token")
         sign_in("look")
         tab_to(page.get_by_role("link", name="s", exact=True))
         page.keyboard.press("Enter")
