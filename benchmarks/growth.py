@@ -12,7 +12,7 @@ import scipy.sparse
 import eigenstream as es
 from benchmarks import data, load, report
 from benchmarks.timing import best
-from eigenstream.formats import JSON, Hints
+from eigenstream.io.formats import JSON, Hints
 from eigenstream.options import ReadOptions
 from eigenstream_service import Client
 

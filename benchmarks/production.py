@@ -14,9 +14,9 @@ import eigenstream as es
 from benchmarks import data, load, report
 from benchmarks.report import Run
 from benchmarks.timing import best
+from eigenstream.compute.memory_plan import runs_of
+from eigenstream.io.sources.opener import Opener
 from eigenstream.options import SourceOptions
-from eigenstream.passes.plan import runs_of
-from eigenstream.sources import Opener
 from eigenstream_service import Client
 from tests.postgres import Postgres
 

@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 from eigenstream import Moments
-from eigenstream.zipped import from_zip
+from eigenstream.io.zipped import from_zip
 from tests.answers import npy
 
 EIGENSTREAM = Path(sys.executable).with_name("eigenstream")

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import eigenstream as es
-from eigenstream.formats import Hints, gzip_bodies, npy_tables, sniff
+from eigenstream.io.formats import Hints, gzip_bodies, npy_tables, sniff
 from eigenstream.options import ReadOptions
 from eigenstream_service.cli import main
 from tests.answers import F4, assert_eigenvalues, close, correlated, two_pass

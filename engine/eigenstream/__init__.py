@@ -1,11 +1,11 @@
 """Exact principal component analysis: rows → Moments → Model → scores."""
 
-from eigenstream.comparison import compare
-from eigenstream.decomposition import decompose
+from eigenstream.analyses.pca import decompose
+from eigenstream.api.functions import accumulate, fit, load
 from eigenstream.errors import EigenstreamError
-from eigenstream.fitting import accumulate, fit, load
-from eigenstream.model import Model
-from eigenstream.moments import Moments
+from eigenstream.model.comparison import compare
+from eigenstream.model.fitted import Model
+from eigenstream.moments.moments import Moments
 
 __all__ = [
     "EigenstreamError",

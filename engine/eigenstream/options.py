@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
+from eigenstream.data.times import DURATION
 from eigenstream.errors import Invalid, listing, quote
-from eigenstream.times import DURATION
 
 Names = tuple[str, ...]
 Count = Annotated[int, Meta(ge=1, le=2**31)]

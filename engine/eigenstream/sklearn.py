@@ -9,19 +9,19 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from eigenstream.columns import Schema, numbered
-from eigenstream.decomposition import decompose
+from eigenstream.analyses.pca import decompose
+from eigenstream.api.functions import accumulate, fit
+from eigenstream.compute.reduction import blas_for_one_walk
+from eigenstream.compute.wide.choice import choose
+from eigenstream.data.rows import Rows, checked_weights
+from eigenstream.data.schema import Schema, numbered
+from eigenstream.data.tables import MAX_COLUMNS, check_values, check_width
 from eigenstream.errors import EigenstreamError, Invalid, NotPossible
-from eigenstream.fitting import accumulate, fit
-from eigenstream.kernel import Accumulator
-from eigenstream.model import Model
-from eigenstream.moments import Moments
+from eigenstream.linalg.sparse_rows import as_csr, is_sparse
+from eigenstream.model.fitted import Model
+from eigenstream.moments.accumulator import Accumulator
+from eigenstream.moments.moments import Moments
 from eigenstream.options import FitOptions
-from eigenstream.passes.reduction import blas_for_one_walk
-from eigenstream.rows import Rows, checked_weights
-from eigenstream.sparse_rows import as_csr, is_sparse
-from eigenstream.tables import MAX_COLUMNS, check_values, check_width
-from eigenstream.wide.choice import choose
 
 
 @dataclass(frozen=True)

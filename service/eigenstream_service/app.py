@@ -13,7 +13,7 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from eigenstream.allocator import keep_freed_memory
+from eigenstream.compute.allocator import keep_freed_memory
 from eigenstream_service.context import Context
 from eigenstream_service.guard import DOCS_ASSETS, check_request
 from eigenstream_service.offloading import end_with_parent

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy.exc import DatabaseError
 
-from eigenstream.files import whole_or_absent
+from eigenstream.storage.atomic_files import whole_or_absent
 from eigenstream_service.store.copies import copy_database
 from eigenstream_service.store.database import Database, UnusableDatabase
 from eigenstream_service.store.sqlite import FILE_NAME, SQLite

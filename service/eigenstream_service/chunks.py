@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.columns import Schema, numbered, respell
+from eigenstream.data.gaps import with_gaps_marked
+from eigenstream.data.routing import UNSPLIT, Routing
+from eigenstream.data.rows import Rows
+from eigenstream.data.schema import Schema, numbered, respell
+from eigenstream.data.selection import select_to_accumulate
+from eigenstream.data.tables import Table
 from eigenstream.errors import Invalid, listing
-from eigenstream.gaps import with_gaps_marked
-from eigenstream.moments import Moments
-from eigenstream.rows import Rows
-from eigenstream.selection import select_to_accumulate
-from eigenstream.splitting import UNSPLIT, Routing
-from eigenstream.tables import Table
+from eigenstream.moments.moments import Moments
 from eigenstream_service.parts import make_piece, piece_of
 from eigenstream_service.placement import MAIN, is_expired, part_for, routing_of
 from eigenstream_service.store.parts import Piece

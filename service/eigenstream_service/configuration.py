@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection
 
+from eigenstream.data.times import seconds_in, start_of
 from eigenstream.errors import Invalid, NotPossible
 from eigenstream.options import parse_options
-from eigenstream.times import seconds_in, start_of
 from eigenstream_service import refits
 from eigenstream_service.quotas import check_new_tag, open_stream
 from eigenstream_service.retention import expire_parts, prune_models

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection
 
-from eigenstream.blas import single_threaded_blas
+from eigenstream.linalg.blas import single_threaded_blas
 from eigenstream_service.housekeeping import Housekeeping
 from eigenstream_service.ingest import Ingest
 from eigenstream_service.names import Names

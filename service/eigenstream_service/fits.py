@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection
 
-from eigenstream.decomposition import follow_signs, model_of
+from eigenstream.analyses.pca import follow_signs, model_of
 from eigenstream.errors import Invalid, NotPossible, TooLarge, listing
-from eigenstream.model import Model
+from eigenstream.model.fitted import Model
 from eigenstream.options import FitOptions, narrowed, parse_options
 from eigenstream_service import leases, schemas
 from eigenstream_service.leases import Lease

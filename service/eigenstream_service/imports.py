@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from sqlalchemy import Connection
 
+from eigenstream.compute.accumulating import accumulate_batches
+from eigenstream.compute.walks import Parts
+from eigenstream.data.routing import UNSPLIT
 from eigenstream.errors import Invalid, NotPossible, quote
+from eigenstream.io.sources.opener import Opener
+from eigenstream.io.sources.read_positions import Extent, Remainder
 from eigenstream.options import SourceOptions, narrowed, option_fields, parse_options
-from eigenstream.passes.batches import accumulate_batches
-from eigenstream.passes.walks import Parts
-from eigenstream.sources import Opener
-from eigenstream.sources.extents import Extent, Remainder
-from eigenstream.splitting import UNSPLIT
 from eigenstream_service import leases, metrics
 from eigenstream_service.leases import Lease
 from eigenstream_service.parts import piece_of

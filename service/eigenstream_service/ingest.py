@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from eigenstream.columns import Schema
+from eigenstream.data.schema import Schema
 from eigenstream.errors import EigenstreamError, NotPossible, quote
 from eigenstream_service import metrics
 from eigenstream_service.chunks import Reduced

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 
 from eigenstream.errors import NotPossible, quote
-from eigenstream.model import Model
+from eigenstream.model.fitted import Model
 from eigenstream_service.payloads import unpack
 from eigenstream_service.problems import NotFound, no_stream
 from eigenstream_service.store import models, streams, tags

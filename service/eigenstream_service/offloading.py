@@ -16,7 +16,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
 from eigenstream.errors import EigenstreamError
-from eigenstream.spectra import LARGE_MATRIX
+from eigenstream.linalg.spectra import LARGE_MATRIX
 from eigenstream_service.logs import configure_logs
 from eigenstream_service.problems import Busy
 from eigenstream_service.settings import Settings

@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from eigenstream.columns import respell
-from eigenstream.formats import ARROW, JSON, NPY, Format, arrow_tables, npy_tables
+from eigenstream.data.schema import respell
+from eigenstream.data.tables import Cells, Table
+from eigenstream.io.formats import ARROW, JSON, NPY, Format, npy_tables
+from eigenstream.io.formats.arrow import arrow_tables
+from eigenstream.linalg.sparse_rows import dense_tiles, is_sparse
 from eigenstream.options import Names
-from eigenstream.sparse_rows import dense_tiles, is_sparse
-from eigenstream.tables import Cells, Table
 
 PARCEL_BYTES = 2**22
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import Connection
 
-from eigenstream.columns import Schema
-from eigenstream.kernel import Accumulator, moments_of
-from eigenstream.moments import Moments, merge
-from eigenstream.rows import Rows
-from eigenstream.tables import check_values
+from eigenstream.data.rows import Rows
+from eigenstream.data.schema import Schema
+from eigenstream.data.tables import check_values
+from eigenstream.moments.accumulator import Accumulator, moments_of
+from eigenstream.moments.moments import Moments, merge
 from eigenstream_service.payloads import pack, parse_schema, unpack
 from eigenstream_service.store import parts
 from eigenstream_service.store.parts import Part, Piece

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.archive import Record
-from eigenstream.columns import Schema
-from eigenstream.model import Model
-from eigenstream.moments import Moments
-from eigenstream.rows import Rows
+from eigenstream.data.rows import Rows
+from eigenstream.data.schema import Schema
+from eigenstream.model.fitted import Model
+from eigenstream.moments.moments import Moments
+from eigenstream.storage.archive import Record
 
 #: One value of either database holds 1 GB.
 MOST_BYTES = 990_000_000

@@ -2,8 +2,8 @@
 
 import time
 
-from eigenstream.splitting import Routing, period_start
-from eigenstream.times import format_time, parse_time, seconds_in, start_of
+from eigenstream.data.routing import Routing, period_start
+from eigenstream.data.times import format_time, parse_time, seconds_in, start_of
 from eigenstream_service.stream_options import StreamSettings
 
 #: The part that chunks feed unless they are told otherwise.

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from msgspec import Meta
 from sqlalchemy import Connection
 
+from eigenstream.compute.applying import project_source
+from eigenstream.io.writers.targets import check_target, provenance, save_scores
 from eigenstream.options import BulkProjectOptions, parse_options
-from eigenstream.projections import project_source
-from eigenstream.targets import check_target, provenance, save_scores
 from eigenstream_service import leases
 from eigenstream_service.leases import Lease
 from eigenstream_service.names import find_model

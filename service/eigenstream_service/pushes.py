@@ -18,27 +18,22 @@ import numpy as np
 import xxhash
 
 from eigenstream import accumulate
-from eigenstream.columns import Schema
+from eigenstream.compute.accumulating import Progress
+from eigenstream.compute.memory_plan import band_bytes_for
+from eigenstream.data.schema import Schema
+from eigenstream.data.tables import MAX_FIELDS, Table
 from eigenstream.errors import EigenstreamError, Invalid, Placed
-from eigenstream.formats import Hints
+from eigenstream.io.formats import Hints
+from eigenstream.io.sources.blocks import Block, Source, dense_blocks
+from eigenstream.io.sources.matrices import Matrix
+from eigenstream.io.sources.opener import Opener
+from eigenstream.io.zipped import to_zip
 from eigenstream.options import SourceOptions, narrowed, parse_options
-from eigenstream.passes.batches import Progress
-from eigenstream.passes.plan import band_bytes_for
-from eigenstream.sources import Opener
-from eigenstream.sources.blocks import Block, Source, dense_blocks
-from eigenstream.sources.matrices import Matrix
-from eigenstream.tables import MAX_FIELDS, Table
-from eigenstream.zipped import to_zip
 from eigenstream_service.client import stream_path
 from eigenstream_service.client.connection import Connection, ServiceError
 from eigenstream_service.client.sending import each_reply, key_of, post_rows
 from eigenstream_service.parcels import PARCEL_BYTES, Parcel, parcels_of
-from eigenstream_service.stream_options import (
-    PLACING,
-    ChunkOptions,
-    StreamSettings,
-    with_request,
-)
+from eigenstream_service.stream_options import PLACING, ChunkOptions, StreamSettings, with_request
 
 #: A wrong address should not take the whole patience to report.
 _FIRST_CONTACT_SECONDS = 5

@@ -9,9 +9,9 @@ from itertools import takewhile
 import xxhash
 from sqlalchemy import Connection
 
+from eigenstream.data.times import seconds_in
 from eigenstream.errors import EigenstreamError
 from eigenstream.options import narrowed, parse_options
-from eigenstream.times import seconds_in
 from eigenstream_service import fits
 from eigenstream_service.offloading import Offload
 from eigenstream_service.parts import Weighed, parts_in, width_of
@@ -19,12 +19,7 @@ from eigenstream_service.problems import problem_of
 from eigenstream_service.store import schedules, streams
 from eigenstream_service.store.database import Database
 from eigenstream_service.store.streams import Stream
-from eigenstream_service.stream_options import (
-    Refit,
-    StreamFitOptions,
-    Window,
-    settings_of,
-)
+from eigenstream_service.stream_options import Refit, StreamFitOptions, Window, settings_of
 
 #: A refit that its worker did not live to finish is tried again after this long.
 _RETRY_SECONDS = 60

@@ -4,7 +4,7 @@ import json
 
 from sqlalchemy import Connection
 
-from eigenstream.times import EARLIEST, format_time
+from eigenstream.data.times import EARLIEST, format_time
 from eigenstream_service.placement import is_expired, last_expired_start
 from eigenstream_service.store import jobs, models, parts, streams, tags
 from eigenstream_service.store.database import Database

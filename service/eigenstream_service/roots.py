@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from eigenstream.errors import Invalid, quote
-from eigenstream.locations import S3, before_wildcards
+from eigenstream.storage.locations import S3, before_wildcards
 from eigenstream_service.problems import Forbidden
 
 

@@ -8,8 +8,8 @@ import sys
 import threading
 import time
 
-from eigenstream.allocator import keep_freed_memory
-from eigenstream.passes.clusters import connected
+from eigenstream.compute.allocator import keep_freed_memory
+from eigenstream.compute.clusters import connected
 from eigenstream_service import fits, imports, projections
 from eigenstream_service.leases import Lease, LeaseLost
 from eigenstream_service.logs import configure_logs

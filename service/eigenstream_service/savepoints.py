@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from eigenstream.passes.walks import Parts
-from eigenstream.sources.extents import Extent
+from eigenstream.compute.walks import Parts
+from eigenstream.io.sources.read_positions import Extent
 from eigenstream_service.leases import Lease, LeaseLost
 from eigenstream_service.payloads import pack, unpack
 from eigenstream_service.store import jobs

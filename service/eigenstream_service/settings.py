@@ -18,8 +18,8 @@ from pydantic import (
     model_validator,
 )
 
-from eigenstream.locations import S3
-from eigenstream.times import DURATION, seconds_in
+from eigenstream.data.times import DURATION, seconds_in
+from eigenstream.storage.locations import S3
 
 #: How `serve` hands its settings to the processes it starts.
 HANDOVER_VARIABLE = "EIGENSTREAM_SERVE_SETTINGS"

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from eigenstream.data.routing import MAX_PART_NAME, fault_in_name
+from eigenstream.data.times import parse_time
 from eigenstream.errors import Invalid, listing
 from eigenstream.options import (
     Count,
@@ -19,8 +21,6 @@ from eigenstream.options import (
     SourceOptions,
     parse_options,
 )
-from eigenstream.splitting import MAX_PART_NAME, fault_in_name
-from eigenstream.times import parse_time
 
 TAG_NAME = r"^[A-Za-z][A-Za-z0-9_.-]{0,63}$"
 #: The tag that a request means when it names no model.

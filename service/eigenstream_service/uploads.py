@@ -4,11 +4,12 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
-from eigenstream.columns import Schema
+from eigenstream.data.schema import Schema
+from eigenstream.data.tables import Table
 from eigenstream.errors import EigenstreamError, Unreadable
-from eigenstream.formats import CSV, JSON, NPY, Format, Hints, gzip_bodies, json_tables, sniff
+from eigenstream.io.formats import CSV, JSON, NPY, Format, Hints, gzip_bodies, sniff
+from eigenstream.io.formats.json import json_tables
 from eigenstream.options import ApplyOptions, Names, ReadOptions
-from eigenstream.tables import Table
 
 #: Reading this much plain JSON takes a few milliseconds, and holds the GIL on any thread.
 _INLINE_JSON_BYTES = 2**23

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from eigenstream.data.times import parse_time, seconds_in, start_of
 from eigenstream.errors import Invalid, listing
-from eigenstream.times import parse_time, seconds_in, start_of
 from eigenstream_service.store.parts import Part
 from eigenstream_service.stream_options import Window
 

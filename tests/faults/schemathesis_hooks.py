@@ -2,7 +2,7 @@
 
 import schemathesis
 
-from eigenstream.formats import FORMATS, JSON
+from eigenstream.io.formats import FORMATS, JSON
 
 _TYPES = ["application/zip", *(known.media_types[0] for known in FORMATS if known is not JSON)]
 

@@ -16,9 +16,8 @@ import pytest
 import zarr
 
 import eigenstream as es
-from eigenstream import projections
+from eigenstream.compute import applying, clusters
 from eigenstream.options import BulkProjectOptions
-from eigenstream.passes import clusters
 from tests.answers import assert_eigenvalues, assert_exact, close, correlated
 from tests.clusters import SERVICES, Cluster
 from tests.servers import EIGENSTREAM, Server, eventually, free_port, ok
@@ -114,9 +113,9 @@ def test_jobs_read_their_rows_on_the_cluster(replicas, cluster, sources):
 def test_a_source_that_cannot_be_cut_is_projected_on_a_worker_that_may_die(
     cluster, tmp_path, monkeypatch, name
 ):
-    monkeypatch.setattr(projections, "_HELD_NUMBERS", 1000)
-    monkeypatch.setattr(projections, "_HELD_FILE_BYTES", 1000)
-    monkeypatch.setattr(projections, "_project", None)  # here, but not in the workers
+    monkeypatch.setattr(applying, "_HELD_NUMBERS", 1000)
+    monkeypatch.setattr(applying, "_HELD_FILE_BYTES", 1000)
+    monkeypatch.setattr(applying, "_project", None)  # here, but not in the workers
     path, rows = tmp_path / name, np.tile(ROWS.round(), (3, 1))
     if name.endswith(".zarr"):
         zarr.create_array(path, data=rows, chunks=rows.shape, compressors=None)
@@ -126,7 +125,7 @@ def test_a_source_that_cannot_be_cut_is_projected_on_a_worker_that_may_die(
         rows = np.tile(rows[:1000], (300, 1))
     model, scores = es.fit(ROWS, n_components=2), []
     with clusters.connected(cluster.address):
-        for batch in projections.project_source(model, str(path), BulkProjectOptions(), Mock()):
+        for batch in applying.project_source(model, str(path), BulkProjectOptions(), Mock()):
             for sheet in batch.sheets:
                 scores.append(sheet.values)
                 if len(scores) == 2:

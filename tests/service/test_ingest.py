@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from eigenstream.formats import NPY
+from eigenstream.io.formats import NPY
 from eigenstream_service import compaction
 from eigenstream_service.chunks import reduce_rows
 from eigenstream_service.ingest import BUSY_SECONDS, SLOW_SECONDS, Ingest

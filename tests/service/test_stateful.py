@@ -15,8 +15,8 @@ from hypothesis.stateful import (
 )
 
 import eigenstream as es
-from eigenstream.times import format_time
-from eigenstream.zipped import to_zip
+from eigenstream.data.times import format_time
+from eigenstream.io.zipped import to_zip
 from eigenstream_service.compaction import compact
 from eigenstream_service.store import open_database, parts
 from tests.answers import assert_exact, correlated, two_pass

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from eigenstream.frames import as_table
-from eigenstream.model import Model
+from eigenstream.data.frames import as_table
+from eigenstream.model.fitted import Model
 from eigenstream.options import FigureOptions
 from eigenstream.plots.model_figures import model_figures
 from eigenstream.plots.row_figures import row_figures

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.model import Model
+from eigenstream.model.fitted import Model
 
 #: After Okabe and Ito, whose first colours are told apart with any kind of colour vision.
 PALETTE = (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenstream.model import Model
+from eigenstream.model.fitted import Model
 from eigenstream.plots.figures import (
     BLUE,
     GREY,

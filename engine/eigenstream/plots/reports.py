@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from eigenstream.model import Model
+from eigenstream.model.fitted import Model
 from eigenstream.plots.figures import Figure
 
 #: The style sheet and the drawing script, which the web page uses too.

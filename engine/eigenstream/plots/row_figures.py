@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.data.tables import Cells, is_gap
+from eigenstream.data.times import start_of
 from eigenstream.errors import Invalid
-from eigenstream.model import Model
-from eigenstream.monitor import Drift
+from eigenstream.model.diagnostics import Drift
+from eigenstream.model.fitted import Model
 from eigenstream.plots.figures import (
     BLUE,
     GREY,
@@ -25,8 +27,6 @@ from eigenstream.plots.figures import (
     text,
 )
 from eigenstream.plots.samples import RANDOM_ROWS, Sample
-from eigenstream.tables import Cells, is_gap
-from eigenstream.times import start_of
 
 _BIPLOT_COLUMNS = 8
 _MANY_POINTS = 1000

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.columns import respell
+from eigenstream.compute.accumulating import Progress
+from eigenstream.compute.applying import opener_for
+from eigenstream.compute.memory_plan import band_bytes_for
+from eigenstream.data.schema import respell
+from eigenstream.data.tables import Cells, Table
 from eigenstream.errors import Invalid, Placed
-from eigenstream.model import Model
+from eigenstream.model.fitted import Model
 from eigenstream.options import DiagnoseOptions, FigureOptions, ProjectOptions, narrowed
-from eigenstream.passes.batches import Progress
-from eigenstream.passes.plan import band_bytes_for
-from eigenstream.projections import opener_for
-from eigenstream.tables import Cells, Table
 
 RANDOM_ROWS = 4000
 #: For each of T² and SPE, so that an outlier is never sampled away.

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from eigenstream.allocator import keep_freed_memory
+from eigenstream.compute.allocator import keep_freed_memory
 from eigenstream.errors import EigenstreamError
 
 _COMMANDS = ("serve", "fit", "project", "push", "report", "backup", "restore")

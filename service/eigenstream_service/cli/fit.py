@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from eigenstream import Model, fit
-from eigenstream.archive import check_target
+from eigenstream.compute.clusters import connected
 from eigenstream.errors import listing
 from eigenstream.options import FitOptions, SourceOptions
-from eigenstream.passes.clusters import connected
+from eigenstream.storage.archive import check_target
 from eigenstream_service.cli.flags import flags_for, for_cluster, given_options, scheduler_flag
 from eigenstream_service.cli.progress import progress_bar
 

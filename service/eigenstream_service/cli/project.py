@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
+from eigenstream.compute.applying import project_source
+from eigenstream.compute.clusters import connected
+from eigenstream.io.writers.results import flat_sheets
+from eigenstream.io.writers.table_files import write_csv
+from eigenstream.io.writers.targets import provenance, save_scores
 from eigenstream.options import BulkProjectOptions
-from eigenstream.passes.clusters import connected
-from eigenstream.projections import project_source
-from eigenstream.targets import provenance, save_scores
-from eigenstream.targets.scores import flat_sheets
-from eigenstream.targets.table_files import write_csv
 from eigenstream_service.cli.flags import (
     flags_for,
     for_cluster,

@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
+from eigenstream.compute.accumulating import Progress
 from eigenstream.errors import Invalid
-from eigenstream.passes.batches import Progress
-from eigenstream.sources.live_text import Feed
+from eigenstream.io.sources.live_text import Feed
 from eigenstream_service.cli.flags import flags_for, given_options
 from eigenstream_service.cli.progress import progress_bar
 from eigenstream_service.client import DEFAULT_URL, token_from_environment

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from eigenstream.files import check_writable, whole_or_absent
 from eigenstream.options import SourceFigureOptions
 from eigenstream.plots.model_figures import model_figures
 from eigenstream.plots.reports import is_report, report_html
 from eigenstream.plots.row_figures import row_figures
 from eigenstream.plots.samples import sample_of
+from eigenstream.storage.atomic_files import check_writable, whole_or_absent
 from eigenstream_service.cli.flags import flags_for, given_options, load_model
 from eigenstream_service.cli.progress import progress_bar
 

@@ -12,9 +12,10 @@ import msgspec
 import numpy as np
 from pydantic import BaseModel
 
-from eigenstream import Model, Moments, zipped
-from eigenstream.frames import as_table, is_one_row
-from eigenstream.monitor import Diagnosis
+from eigenstream import Model, Moments
+from eigenstream.data.frames import as_table, is_one_row
+from eigenstream.io import zipped
+from eigenstream.model.diagnostics import Diagnosis
 from eigenstream_service import schemas
 from eigenstream_service.client.connection import Connection, ServiceError
 from eigenstream_service.client.sending import each_reply, key_of, post_rows

@@ -9,12 +9,12 @@ from typing import Annotated, Any
 from msgspec import Meta
 from starlette.responses import Response
 
+from eigenstream.data.frames import as_table
+from eigenstream.data.tables import Sheet, Table
 from eigenstream.errors import Invalid, TooLarge
-from eigenstream.formats.csv_layout import NUMBER
-from eigenstream.frames import as_table
-from eigenstream.model import Model
+from eigenstream.io.formats.csv.layout import NUMBER
+from eigenstream.model.fitted import Model
 from eigenstream.options import ApplyOptions, DiagnoseOptions, Options, ProjectOptions
-from eigenstream.tables import Sheet, Table
 from eigenstream_service import projections, schemas
 from eigenstream_service.projections import ProjectionOptions
 from eigenstream_service.routes.calls import Call

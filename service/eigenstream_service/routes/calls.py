@@ -11,11 +11,11 @@ from urllib.parse import parse_qsl, urlencode
 import msgspec
 from starlette.types import Receive, Scope
 
-from eigenstream.archive import Record
 from eigenstream.errors import Invalid, TooLarge, Unreadable, Unsupported, listing, quote
-from eigenstream.formats import FORMATS, Format
+from eigenstream.io.formats import FORMATS, Format
+from eigenstream.io.zipped import from_zip
 from eigenstream.options import Options, is_list, option_fields, parse_options
-from eigenstream.zipped import from_zip
+from eigenstream.storage.archive import Record
 from eigenstream_service.context import Context
 from eigenstream_service.problems import Busy
 from eigenstream_service.retries import Retry

@@ -5,7 +5,7 @@ import asyncio
 from sqlalchemy import Connection
 from starlette.responses import HTMLResponse, Response
 
-from eigenstream.model import Model
+from eigenstream.model.fitted import Model
 from eigenstream.options import FigureOptions, Options
 from eigenstream.plots.figures import Figure
 from eigenstream.plots.model_figures import model_figures

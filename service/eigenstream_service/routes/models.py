@@ -10,12 +10,12 @@ from msgspec import Meta
 from sqlalchemy import Connection
 from starlette.responses import Response
 
-from eigenstream import zipped
+from eigenstream.data.tables import Sheet
 from eigenstream.errors import NotPossible, listing
-from eigenstream.model import Model
+from eigenstream.io import zipped
+from eigenstream.model.fitted import Model
+from eigenstream.model.validation import sound_model
 from eigenstream.options import Options
-from eigenstream.soundness import sound_model
-from eigenstream.tables import Sheet
 from eigenstream_service import fits, schemas
 from eigenstream_service.names import NAME_SECONDS, find_model, find_stream
 from eigenstream_service.parts import width_of

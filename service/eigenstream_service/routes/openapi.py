@@ -8,8 +8,8 @@ import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
-from eigenstream import zipped
-from eigenstream.formats import CSV, FORMATS, JSON, JSON_LINES
+from eigenstream.io import zipped
+from eigenstream.io.formats import CSV, FORMATS, JSON, JSON_LINES
 from eigenstream.options import Options, is_list, option_fields
 from eigenstream_service import schemas
 from eigenstream_service.imports import ImportOptions

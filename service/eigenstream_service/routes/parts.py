@@ -10,11 +10,11 @@ from msgspec import Meta
 from sqlalchemy import Connection
 from starlette.responses import Response
 
+from eigenstream.data.tables import check_width
+from eigenstream.data.times import start_of
 from eigenstream.errors import NotPossible, quote
+from eigenstream.model.validation import sound_moments
 from eigenstream.options import Count, Options, narrowed
-from eigenstream.soundness import sound_moments
-from eigenstream.tables import check_width
-from eigenstream.times import start_of
 from eigenstream_service import schemas
 from eigenstream_service.chunks import reduce_moments
 from eigenstream_service.names import find_stream

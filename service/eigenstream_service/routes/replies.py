@@ -10,11 +10,13 @@ from msgspec import Meta
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from eigenstream import Model, Moments, zipped
+from eigenstream import Model, Moments
+from eigenstream.data.tables import Sheet
 from eigenstream.errors import listing
-from eigenstream.formats import FORMATS, JSON, Format, json_tables, named
+from eigenstream.io import zipped
+from eigenstream.io.formats import FORMATS, JSON, Format, named
+from eigenstream.io.formats.json import json_tables
 from eigenstream.options import DiagnoseOptions
-from eigenstream.tables import Sheet
 from eigenstream_service.problems import NotAcceptable
 from eigenstream_service.retries import Reply
 from eigenstream_service.schemas import Problem

@@ -8,9 +8,9 @@ from msgspec import Meta
 from sqlalchemy import Connection
 from starlette.responses import Response
 
-from eigenstream.columns import Schema
+from eigenstream.data.schema import Schema
+from eigenstream.data.times import format_time
 from eigenstream.options import Options
-from eigenstream.times import format_time
 from eigenstream_service import fits, schemas
 from eigenstream_service.configuration import configure
 from eigenstream_service.names import NAME_SECONDS, find_stream

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import eigenstream as es
-from eigenstream.zipped import to_zip
+from eigenstream.io.zipped import to_zip
 from tests.answers import F4, HARD_ROWS, ROOT, assert_exact, close, correlated, two_pass
 from tests.servers import EIGENSTREAM, ok, refused
 

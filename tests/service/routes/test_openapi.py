@@ -5,7 +5,7 @@ import pytest
 import zarr
 
 import eigenstream as es
-from eigenstream.zipped import to_zip
+from eigenstream.io.zipped import to_zip
 from tests.answers import F4
 from tests.servers import ok
 

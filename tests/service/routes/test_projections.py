@@ -9,7 +9,7 @@ from pyarrow import parquet
 
 import eigenstream as es
 from tests.answers import F4, close, correlated
-from tests.engine.sources.test_grids import OPTIONS, cube, flat, stored
+from tests.engine.io.sources.test_grids import OPTIONS, cube, flat, stored
 from tests.servers import eventually, ok, refused
 from tests.service.routes.test_imports import StalledSource, halfway
 from tests.writers import WRITERS, labelled

@@ -11,7 +11,7 @@ import zarr
 from playwright.sync_api import expect, sync_playwright
 
 import eigenstream as es
-from eigenstream.zipped import to_zip
+from eigenstream.io.zipped import to_zip
 from tests.answers import F4, correlated
 from tests.servers import EIGENSTREAM, Server, ok
 

@@ -1,0 +1,1 @@
+"""Moments → Model."""

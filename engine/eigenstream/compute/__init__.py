@@ -1,0 +1,1 @@
+"""Passes over a source, on threads or a cluster and within a memory budget."""

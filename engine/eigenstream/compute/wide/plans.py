@@ -1,0 +1,96 @@
+"""Cutting a wide fit into tasks that keep within its memory."""
+
+import math
+
+from eigenstream.compute.accumulating import Progress
+from eigenstream.compute.clusters import current_cluster
+from eigenstream.compute.folds import Workers
+from eigenstream.compute.memory_plan import DEFAULT_MEMORY
+from eigenstream.compute.wide.choice import choose
+from eigenstream.compute.wide.lanczos import least_basis
+from eigenstream.compute.wide.missing_scan import with_gaps_settled
+from eigenstream.compute.wide.products import DenseRows, Iteration, SparseRows, fit_by_iteration
+from eigenstream.compute.wide.row_gram import fit_by_row_gram
+from eigenstream.compute.wide.tiles import Tiles
+from eigenstream.data.grids import Box
+from eigenstream.data.tables import MAX_COLUMNS
+from eigenstream.errors import TooLarge
+from eigenstream.io.sources.sparse_matrices import SparseMatrix
+from eigenstream.linalg.blas import cores
+from eigenstream.linalg.sparse_rows import DENSE_ENOUGH
+from eigenstream.model.fitted import Model
+from eigenstream.options import FitOptions
+
+_SPARSE_BLOCK = 16
+_BOX_BYTES = 2**24
+_FEWEST_TASKS, _MOST_TASKS = 8, 512
+_TASK_BYTES = 2**28
+
+
+def fit_wide(tiles: Tiles, options: FitOptions, memory: int | None, progress: Progress) -> Model:
+    cluster = None if tiles.is_private else current_cluster()
+    method = choose(*tiles.shape, options, memory)
+    if tiles.shape[0]:
+        tiles = with_gaps_settled(tiles, Workers(cores(), cluster, progress))
+    _ = tiles.tally().divisor  # it refuses fewer than two rows
+    if method == "krylov":
+        plan, workers = _plan_iteration(tiles, options.n_components or 1, memory)
+        return fit_by_iteration(plan, options, Workers(workers, cluster, progress))
+    boxes, workers = _plan_gram(tiles, memory or DEFAULT_MEMORY)
+    most = _most_components(tiles.shape[1], options, memory)
+    return fit_by_row_gram(tiles, options, boxes, Workers(workers, cluster, progress), most)
+
+
+def _plan_gram(tiles: Tiles, budget: int) -> tuple[list[Box], int]:
+    """A task holds its own sum and a box of columns. The merging holds two more sums."""
+    count = tiles.shape[0]
+    square = 8 * count**2
+    workers = max(1, min(cores(), (budget // 2 - 2 * square) // (square + _BOX_BYTES)))
+    room = max(budget - (workers + 2) * square, budget // 4) // workers
+    # Joining arrays copies a box, and so does filling its gaps. Decoding needs room as well.
+    copies = 1.4 * (1 + (len(tiles.parts) > 1) + 2 * tiles.has_gaps)
+    column_bytes = count * tiles.cell_bytes
+    most = max(1, int(room / copies) // column_bytes)
+    return tiles.column_boxes(max(1, _BOX_BYTES // column_bytes), most), workers
+
+
+def _most_components(width: int, options: FitOptions, memory: int | None) -> int:
+    """The default budget gives way to a number that was asked for, or that Moments would give."""
+    if memory is None and (options.n_components or width <= MAX_COLUMNS):
+        return width
+    return max(1, (memory or DEFAULT_MEMORY) // (8 * width))
+
+
+def _plan_iteration(tiles: Tiles, wanted: int, memory: int | None) -> tuple[Iteration, int]:
+    (count, width), budget = tiles.shape, memory or DEFAULT_MEMORY
+    stored = sum(
+        part.stored if isinstance(part, SparseMatrix) else math.inf for part in tiles.parts
+    )
+    is_sparse = stored < DENSE_ENOUGH * count * len(tiles.places)
+    is_sparse &= not (tiles.has_gaps or tiles.options.missing_values)
+    # Small blocks need fewer products in all, and large ones fewer passes. In a sparse product the
+    # vectors cost more than the reading; in a dense one they come almost free.
+    block = _SPARSE_BLOCK if is_sparse else min(max(32, wanted + 12), 128)
+    while block > 8 and 8 * width * (least_basis(wanted, block) + 12 * block) > budget:
+        block //= 2
+    vector, needed = 8 * width, least_basis(wanted, block) + 12 * block
+    if memory is not None and vector * needed > memory:
+        message = f"{wanted:,} components of {width:,} columns need {vector * needed / 1e6:,.0f} MB"
+        raise TooLarge(
+            "memory_budget", f"{message}, and memory is {memory / 1e6:,.0f} MB; raise it"
+        )
+    basis = min(budget // 3 // vector, 4 * wanted + 24 * block)
+    workers = max(1, min(cores(), budget // 3 // (3 * vector * block)))
+    band_bytes = max(budget // 5 // workers, 2**16)
+    size = sum(part.size * part.unit_bytes for part in tiles.parts)
+    tasks = min(max(_FEWEST_TASKS, size // _TASK_BYTES), _MOST_TASKS)
+    if is_sparse:
+        bands = tiles.bands(math.ceil(count / tasks))
+        return Iteration(SparseRows(tiles, band_bytes), bands, tasks, block, basis), workers
+    row_bytes = len(tiles.places) * tiles.cell_bytes
+    bands = tiles.bands(max(1, min(4 * _BOX_BYTES, band_bytes, size // tasks) // row_bytes))
+    tallest = max(band.stop - band.start for band in bands)
+    boxes = tiles.column_boxes(
+        max(1, min(4 * _BOX_BYTES, band_bytes) // (tallest * tiles.cell_bytes)), len(tiles.places)
+    )
+    return Iteration(DenseRows(tiles, boxes, band_bytes), bands, tasks, block, basis), workers

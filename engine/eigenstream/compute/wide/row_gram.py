@@ -1,0 +1,161 @@
+"""Few rows: their n × n Gram matrix has the covariance matrix's eigenvalues.
+
+One pass over blocks of columns adds it up. A second turns its eigenvectors into axes.
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from eigenstream.analyses.column_weights import weights_for
+from eigenstream.analyses.pca import Scaling, assemble, stretch_of
+from eigenstream.compute.folds import Workers, in_groups
+from eigenstream.compute.wide.tiles import Tiles
+from eigenstream.data.grids import Box
+from eigenstream.data.tables import MAX_VALUE
+from eigenstream.linalg.centring import buffer_like, centre, subtract_row
+from eigenstream.linalg.gram import add_gram, mirror
+from eigenstream.linalg.spectra import spectrum
+from eigenstream.model.fitted import Model
+from eigenstream.moments.moments import Moments, two_sum
+from eigenstream.options import FitOptions
+
+_TASKS = 16
+_PANEL_COLUMNS = 375
+_PANEL_NUMBERS = 100_000
+
+#: Places among the columns, and a row of values for each fact about them.
+Facts = list[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """All that a task needs to make the matrix Z, whose ZᵀZ is the one to decompose."""
+
+    tiles: Tiles
+    options: FitOptions
+    column_weights: np.ndarray
+    tally: Moments
+
+    def gram(self, boxes: Sequence[Box]) -> tuple[np.ndarray, Facts]:
+        """ZZᵀ over these columns; and their means, the means' remainders and their squares."""
+        mass, count = self._mass(), self._count()
+        total, facts = np.zeros((count, count)), []
+        for columns, panel, buffer, check in self._panels(boxes):
+            with np.errstate(invalid="ignore", over="ignore"):
+                origin, offset = centre(panel, mass, buffer)
+                squares = np.einsum("ij,ij->j", buffer, buffer)
+                if not (np.abs(origin).max() < MAX_VALUE / 2 and squares.max() < 1e140):
+                    check()
+            mean, remainder = two_sum(origin, offset)
+            facts.append((columns, np.array([mean, remainder, squares])))
+            if not self.options.center:
+                buffer += mean if mass is None else np.outer(np.sqrt(mass), mean)
+                squares = squares + self.tally.weight * mean**2
+            if self.options.standardize or self.options.column_weights is not None:
+                variances = squares / self.tally.divisor
+                buffer *= stretch_of(variances, self.column_weights[columns], self.options)
+            add_gram(total, buffer, of_rows=True)
+        return total, facts
+
+    def axes(self, scaling: Scaling, vectors: np.ndarray, boxes: Sequence[Box]) -> Facts:
+        """Zᵀ times each of the Gram matrix's (k, n) eigenvectors."""
+        mass = self._mass()
+        vectors = vectors if mass is None else vectors * np.sqrt(mass)
+        sums, facts = vectors.sum(axis=1), []
+        for columns, panel, buffer, _ in self._panels(boxes):
+            product = np.dot(vectors, subtract_row(panel, scaling.mean[columns], buffer))
+            product -= np.outer(sums, scaling.remainder[columns])
+            facts.append((columns, product * scaling.stretch[columns]))
+        return facts
+
+    def _mass(self) -> np.ndarray | None:
+        return None if (mass := self.tiles.mass) is None else mass[mass > 0]
+
+    def _count(self) -> int:
+        return self.tiles.shape[0] if (mass := self._mass()) is None else len(mass)
+
+    def _panels(
+        self, boxes: Sequence[Box]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, "partial[None]"]]:
+        """Columns, their values in the rows that count, a buffer for those, and a full check."""
+        tiles, count = self.tiles, self._count()
+        step = max(_PANEL_COLUMNS, _PANEL_NUMBERS // count)
+        room = np.empty(count * step)
+        for box in boxes:
+            pieces = [tiles.read(band, box) for band in tiles.whole_bands()]
+            check = partial(self._check, box, pieces)
+            values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+            if tiles.mass is not None and count < len(values):
+                check()  # a row of no weight must be sound too
+                values = values[tiles.mass > 0]
+            columns = tiles.columns_in(box)
+            for start in range(0, len(columns), step):
+                panel = values[:, start : start + step]
+                yield (
+                    columns[start : start + step],
+                    panel,
+                    buffer_like(room, panel),
+                    check,
+                )
+            del pieces, values, check, panel  # before the next box is read
+
+    def _check(self, box: Box, pieces: list[np.ndarray]) -> None:
+        for band, values in zip(self.tiles.whole_bands(), pieces, strict=True):
+            self.tiles.check(band, box, values)
+
+
+def fit_by_row_gram(
+    tiles: Tiles, options: FitOptions, boxes: list[Box], workers: Workers, most_components: int
+) -> Model:
+    width, tally = tiles.shape[1], tiles.tally()
+    divisor = tally.divisor
+    columns = _Columns(
+        tiles, options, weights_for(options, tiles.schema, tiles.schema.columns), tally
+    )
+    groups = in_groups(boxes, 1 if workers.is_alone else _TASKS)
+    gram, facts = workers.fold(columns.gram, groups, _add)
+    mean, remainder, squares = _gathered(facts, width)
+    moments = replace(
+        tally, schema=tiles.schema, mean=mean, mean_remainder=remainder, cross_products=squares
+    )
+    scaling = Scaling.of(moments, options)
+    mirror(gram)
+    gram /= divisor
+    eigenvalues, vectors = spectrum(gram, width, options.n_components)
+    del gram
+
+    def axes(kept: int) -> np.ndarray:
+        leading = np.ascontiguousarray(vectors(kept))
+        found = _gathered(
+            workers.fold(partial(columns.axes, scaling, leading), groups, operator.add), width
+        )
+        return _orthonormal(found)
+
+    return assemble(
+        moments, options, scaling, eigenvalues, axes, most_components, method="gram", passes=2
+    )
+
+
+def _add(a: tuple[np.ndarray, Facts], b: tuple[np.ndarray, Facts]) -> tuple[np.ndarray, Facts]:
+    return a[0] + b[0], a[1] + b[1]
+
+
+def _gathered(facts: Facts, width: int) -> np.ndarray:
+    whole = np.empty((len(facts[0][1]), width))
+    while facts:
+        columns, values = facts.pop()
+        whole[:, columns] = values
+    return whole
+
+
+def _orthonormal(axes: np.ndarray) -> np.ndarray:
+    """Rounding leaves a small axis leaning on the large ones before it. This takes that out."""
+    axes /= np.abs(axes).max(axis=1, keepdims=True)
+    correction = np.linalg.inv(np.linalg.cholesky(axes @ axes.T))
+    for start in range(0, axes.shape[1], 4096):
+        axes[:, start : start + 4096] = correction @ axes[:, start : start + 4096]
+    return axes

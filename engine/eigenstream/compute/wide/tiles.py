@@ -1,0 +1,149 @@
+"""Arrays, one above another, as tiles of their chosen columns and kept rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, pairwise, product
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenstream.data.gaps import with_gaps_marked
+from eigenstream.data.grids import Box, boxes, sides
+from eigenstream.data.rows import Rows
+from eigenstream.data.schema import Schema
+from eigenstream.data.tables import Table, check_values
+from eigenstream.errors import Placed
+from eigenstream.io.sources.matrices import DaskMatrix, Matrix
+from eigenstream.moments.accumulator import moments_of
+from eigenstream.moments.moments import Moments
+from eigenstream.options import SourceOptions
+
+
+class Band(NamedTuple):
+    """Some rows of one of the arrays."""
+
+    part: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Tiles:
+    parts: Sequence[Matrix]
+    schema: Schema
+    options: SourceOptions
+    #: Each field's place among the columns, or −1.
+    places: np.ndarray
+    #: A value for each row, if there are any. A row that is left out has a count of 0.
+    weights: np.ndarray | None = None
+    counts: np.ndarray | None = None
+    #: Rows that were left out before these arrays were made.
+    dropped: int = 0
+    #: What each column's gaps are filled with.
+    fill: np.ndarray | None = field(default=None, repr=False)
+    has_gaps: bool = False
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        return list(accumulate((part.size for part in self.parts), initial=0))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.offsets[-1], len(self.schema.columns)
+
+    @property
+    def is_private(self) -> bool:
+        """A Dask array's own graph runs wherever its user says."""
+        return any(part.is_private or isinstance(part, DaskMatrix) for part in self.parts)
+
+    @property
+    def cell_bytes(self) -> int:
+        return max(part.tile_itemsize for part in self.parts)
+
+    @cached_property
+    def mass(self) -> np.ndarray | None:
+        vectors = [vector for vector in (self.weights, self.counts) if vector is not None]
+        return np.prod(vectors, axis=0) if vectors else None
+
+    def tally(self) -> Moments:
+        """The rows' count and weights, as the Moments of a column of zeros."""
+        rows = Rows(
+            np.broadcast_to(0.0, (self.shape[0], 1)), self.weights, self.counts, self.dropped
+        )
+        return moments_of(Schema(("",)), [rows])
+
+    def span(self, band: Band) -> slice:
+        return slice(self.offsets[band.part] + band.start, self.offsets[band.part] + band.stop)
+
+    def rows(self, band: Band, values: np.ndarray) -> Rows:
+        return Rows(values, self.weights, self.counts).beside(self.span(band), values)
+
+    def bands(self, least_rows: int) -> list[Band]:
+        """Whole chunks, joined until they are that tall."""
+        found = []
+        for index, part in enumerate(self.parts):
+            step = part.chunk_shape[part.layout.rows[0]] * part.stride
+            edges = [*range(0, part.size, step * max(1, least_rows // step)), part.size]
+            found += [Band(index, *edge) for edge in pairwise(edges)]
+        return found
+
+    def column_boxes(self, least: int, most: int) -> list[Box]:
+        """Whole chunks, joined until they have `least` cells, or cut until they have `most`."""
+        first = self.parts[0]
+        shape = sides(first.layout.feature_box)
+        steps = [
+            min(first.chunk_shape[a], n) for a, n in zip(first.layout.features, shape, strict=True)
+        ]
+        for axis in reversed(range(len(shape))):
+            steps[axis] = min(
+                shape[axis], steps[axis] * max(1, min(least, most) // math.prod(steps))
+            )
+        found: list[Box] = []
+        for corner in product(*(range(0, n, step) for n, step in zip(shape, steps, strict=True))):
+            box = tuple(
+                slice(at, min(at + s, n)) for at, s, n in zip(corner, steps, shape, strict=True)
+            )
+            cells = math.prod(sides(box))
+            found += boxes(box, math.ceil(cells / math.ceil(cells / most)))
+        return [box for box in found if (self._places_in(box) >= 0).any()]
+
+    def columns_in(self, box: Box) -> np.ndarray:
+        places = self._places_in(box)
+        chosen: np.ndarray = places[places >= 0]
+        return chosen
+
+    def raw(self, band: Band, box: Box) -> np.ndarray:
+        """The chosen columns of a box, with NaN for gaps."""
+        part, chosen = self.parts[band.part], self._places_in(box) >= 0
+        with Placed(0, part.file):
+            values = part.tile(band.start, band.stop, box)
+        values = values if chosen.all() else values[:, chosen]
+        return with_gaps_marked(Table(values), self.options.missing_values).values
+
+    def read(self, band: Band, box: Box) -> np.ndarray:
+        """With gaps filled. A row that was left out for one keeps its place, and weighs nothing."""
+        values = self.raw(band, box)
+        if not self.has_gaps:
+            return values
+        fill = 0 if self.fill is None else self.fill[self.columns_in(box)]
+        return np.where(np.isnan(values), fill, values)
+
+    def check(self, band: Band, box: Box, values: np.ndarray) -> None:
+        names = tuple(self.schema.columns[place] for place in self.columns_in(box))
+        with Placed(band.start, self.parts[band.part].file):
+            check_values(values, names)
+
+    def whole_bands(self) -> Iterator[Band]:
+        return (Band(index, 0, part.size) for index, part in enumerate(self.parts) if part.size)
+
+    def keeping(self, live: np.ndarray) -> "Tiles":
+        """Without the columns that have no value."""
+        names = np.array(self.schema.columns, object)
+        schema = replace(self.schema, columns=tuple(names[live]), masked=tuple(names[~live]))
+        moved = np.append(np.where(live, np.cumsum(live) - 1, -1), -1)
+        return replace(self, schema=schema, places=moved[self.places])
+
+    def _places_in(self, box: Box) -> np.ndarray:
+        return self.places.reshape(sides(self.parts[0].layout.feature_box))[box].ravel()

@@ -1,0 +1,1 @@
+"""Tables as they were read, and preparing them as rows of numbers."""

@@ -1,0 +1,84 @@
+"""Missing values: recognizing them, and estimating them under a model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eigenstream.data.tables import Cells, Table, is_gap
+from eigenstream.errors import Invalid
+from eigenstream.linalg.sparse_rows import is_sparse
+
+_WELL_CONDITIONED = 1e-6
+
+
+def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Table:
+    """The table with NaN for every sentinel, and None for every spelling of missing."""
+    if not missing_values:
+        return table
+    if is_sparse(table.values):
+        return replace(table, values=_sparse_with_gaps_marked(table.values, missing_values))
+    values, spellings = table.values, set()
+    for marker in missing_values:
+        try:
+            sentinel = float(marker)
+        except ValueError:
+            spellings.add(str(marker).strip().lower())
+            continue
+        with np.errstate(over="ignore"):
+            # A float32 column may already have been widened, with its sentinel rounded.
+            found = (table.values == sentinel) | (table.values == np.float32(sentinel))
+        if found.any():
+            values = np.where(found, np.nan, values)
+
+    def read_cells(fields: Sequence[int]) -> list[Cells]:
+        columns = table.cells(fields)
+        if not spellings:
+            return columns
+        return [[None if str(c).strip().lower() in spellings else c for c in cs] for cs in columns]
+
+    non_numeric = table.non_numeric
+    if spellings and (fields := sorted(non_numeric - (table.labels or frozenset()))):
+        for index, cells in zip(fields, read_cells(fields), strict=True):
+            if all(is_gap(cells[row]) for row in np.flatnonzero(np.isnan(values[:, index]))):
+                non_numeric -= {index}
+    return replace(table, values=values, non_numeric=non_numeric, read_cells=read_cells)
+
+
+def _sparse_with_gaps_marked(rows: Any, missing_values: Sequence[str | float]) -> Any:
+    if np.isnan(with_gaps_marked(Table(np.zeros((1, 1))), missing_values).values).any():
+        raise Invalid("invalid_option", "0 cannot be among the missing_values of sparse rows")
+    marked = with_gaps_marked(Table(rows.data[np.newaxis]), missing_values).values[0]
+    return type(rows)((marked, rows.indices, rows.indptr), rows.shape)
+
+
+def estimate_gaps(rows: np.ndarray, components: np.ndarray, eigenvalues: np.ndarray) -> None:
+    """Replace each NaN in centred, scaled `rows` by its conditional mean given the rest.
+
+    The model is probabilistic PCA (Tipping and Bishop): x = Wz + noise, where the noise has the
+    mean left-out eigenvalue. With every component kept, that is the Gaussian conditional mean.
+    """
+    kept = len(components)
+    noise = float(eigenvalues[kept:].mean()) if kept < len(eigenvalues) else 0.0
+    factors = components.T * np.sqrt(np.maximum(eigenvalues[:kept] - noise, 0))
+    is_invertible = (noise or eigenvalues[-1]) > _WELL_CONDITIONED * eigenvalues[0]
+    noise_precision = 1 / noise if noise and is_invertible else 0.0
+    gaps = np.isnan(rows)
+    alike: dict[bytes, list[int]] = {}
+    for row in np.flatnonzero(gaps.any(axis=1)):
+        alike.setdefault(np.packbits(gaps[row]).tobytes(), []).append(int(row))
+    for members in alike.values():
+        absent = gaps[members[0]]
+        known = np.where(absent, 0, rows[members]).T
+        if is_invertible and absent.sum() <= kept:
+            # With few gaps, the precision matrix gives a system the size of the gaps.
+            weighted = components[:, absent].T * (1 / eigenvalues[:kept] - noise_precision)
+            system = weighted @ components[:, absent] + noise_precision * np.eye(absent.sum())
+            estimates = np.linalg.solve(system, -weighted @ (components @ known))
+        else:
+            # Ridge regression as plain least squares, which stays sound when the noise is zero.
+            design = np.vstack([factors[~absent], np.sqrt(noise) * np.eye(kept)])
+            targets = np.vstack([known[~absent], np.zeros((kept, len(members)))])
+            estimates = factors[absent] @ np.linalg.lstsq(design, targets)[0]
+        rows[np.ix_(np.array(members), np.flatnonzero(absent))] = estimates.T

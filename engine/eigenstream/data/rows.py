@@ -1,0 +1,76 @@
+"""Numbers ready for the kernel, with their weights and counts."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from eigenstream.data.tables import check_values
+from eigenstream.errors import Invalid
+from eigenstream.options import Names
+
+MAX_WEIGHT = 1e50
+MAX_COUNT = 1e15
+
+
+@dataclass(frozen=True)
+class Rows:
+    values: np.ndarray
+    weights: np.ndarray | None = None
+    counts: np.ndarray | None = None
+    #: Rows that were already left out, for their gaps.
+    dropped: int = 0
+
+    def tally(self) -> tuple[int, int]:
+        """How many rows these stand for, and how many are left out."""
+        counts = np.ones(len(self.values)) if self.counts is None else self.counts
+        if self.weights is not None:
+            counts = counts * (self.weights > 0)
+        total = counts.sum()
+        exact = int(total) if total < 2**53 else sum(map(int, counts))
+        return exact, self.dropped + len(counts) - int(np.count_nonzero(counts))
+
+    def complete(self, columns: Names) -> "Rows":
+        """Without the rows that have a gap."""
+        gaps = np.isnan(self.values)
+        if not gaps.any():
+            return self
+        check_values(np.where(gaps, 0, self.values), columns)  # while rows have their numbers
+        kept = ~gaps.any(axis=1)
+        return replace(self.take(kept), dropped=self.dropped + len(kept) - int(kept.sum()))
+
+    def take(self, which: slice | np.ndarray) -> "Rows":
+        return self.beside(which, self.values[which])
+
+    def beside(self, which: slice | np.ndarray, values: np.ndarray) -> "Rows":
+        """`values`, with the weights and counts of those rows."""
+        weights, counts = (None if v is None else v[which] for v in (self.weights, self.counts))
+        return Rows(values, weights, counts)
+
+
+def checked_weights(given: Any) -> np.ndarray:
+    weights = _vector(given, "weights")
+    usable = (weights == 0) | ((weights >= 1 / MAX_WEIGHT) & (weights <= MAX_WEIGHT))
+    _require(usable, weights, "weight", "0, or between 1e-50 and 1e50")
+    return weights
+
+
+def checked_counts(given: Any) -> np.ndarray:
+    counts = _vector(given, "counts")
+    usable = (counts >= 0) & (counts <= MAX_COUNT) & (counts == np.floor(counts))
+    _require(usable, counts, "count", "a whole number from 0 to 1e15")
+    return counts
+
+
+def _vector(given: Any, name: str) -> np.ndarray:
+    vector = np.asarray(given)
+    if vector.ndim != 1 or vector.dtype.kind not in "biuf":
+        raise Invalid("invalid_option", f"{name} must be a column's name or a number for each row")
+    return vector.astype(np.float64, copy=False)
+
+
+def _require(usable: np.ndarray, values: np.ndarray, what: str, rule: str) -> None:
+    if not usable.all():
+        row = int(np.argmin(usable))
+        message = f"the {what} is {values[row]:g}; it must be {rule}"
+        raise Invalid(f"invalid_{what}", message, row + 1)

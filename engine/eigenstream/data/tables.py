@@ -1,0 +1,114 @@
+"""Rows on their way in (Table) and on their way out (Sheet)."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from eigenstream.data.grids import Grid
+from eigenstream.errors import Invalid, TooLarge
+from eigenstream.options import Names
+
+#: Moments of this many columns take 2 GB.
+MAX_COLUMNS = 16_384
+#: The widest rows that are read at all.
+MAX_FIELDS = 50_000_000
+#: Squares of values up to this, weighted and summed, still fit in float64.
+MAX_VALUE = 1e100
+#: Text that stands for no value, in lower case.
+MISSING_TEXT = frozenset(
+    {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "nat", "-1.#ind", "1.#qnan"}
+)
+_NUMBER_LIKE = re.compile(
+    r"[\s'(=\"]*[-+−]?[$€£¥]?\s?[-+−]?(\d{1,3}([,.'’\s]\d{3})+([.,]\d+)?|\d+([.,]\d*)?|[.,]\d+)"
+    r"([eEdD][-+−]?\d+)?\s?[%$€£¥]?[\s,;)\"-]*"
+)
+
+Cells = list[Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows as they were read, before anything is known to be a column or a label."""
+
+    #: rows × fields, of any real dtype; NaN wherever a cell is not a number. It may be CSR.
+    values: np.ndarray
+    names: Names | None = None
+    #: The fields that have a cell which is neither a number nor missing.
+    non_numeric: frozenset[int] = frozenset()
+    #: Gives some fields' cells as they were written, where `values` loses that.
+    read_cells: Callable[[Sequence[int]], list[Cells]] | None = None
+    #: The labels, if the source itself says which they are.
+    labels: frozenset[int] | None = None
+    grid: Grid | None = None
+
+    def cells(self, fields: Sequence[int]) -> list[Cells]:
+        if self.read_cells is not None:
+            return self.read_cells(fields)
+        columns = (self.values[:, index] for index in fields)
+        return [(c.astype(float) if c.dtype.kind == "f" else c).tolist() for c in columns]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A result: named columns of numbers, and the labels that travel with its rows."""
+
+    columns: Names
+    values: np.ndarray
+    labels: Mapping[str, Cells] = field(default_factory=dict)
+
+
+def is_gap(cell: Any) -> bool:
+    return str(cell).strip().lower() in MISSING_TEXT
+
+
+def looks_like_number(text: str) -> bool:
+    """Whether a person would read it as one, like 1,234.5 or $5. Such text is not a label."""
+    return len(text) < 64 and _NUMBER_LIKE.fullmatch(text) is not None
+
+
+def check_width(width: int, max_columns: int) -> None:
+    if width > max_columns:
+        message = f"rows have {width:,} values; the limit is {max_columns:,} columns"
+        if width <= MAX_FIELDS:
+            message += (
+                ". Fit wider data with `eigenstream fit` or es.fit, which need no Moments; "
+                "a service takes the model's .zip at POST models"
+            )
+        raise TooLarge("too_many_columns", message)
+
+
+def check_real(dtype: np.dtype) -> None:
+    if dtype.kind not in "biuf":
+        raise Invalid("not_real_numbers", f"the array holds {dtype}; it must hold real numbers")
+
+
+def check_real_matrix(dtype: np.dtype, shape: Sequence[int]) -> None:
+    check_real(dtype)
+    if len(shape) != 2:
+        raise Invalid(
+            "not_a_matrix", f"the array has {len(shape)} dimensions; reshape it to rows × columns"
+        )
+
+
+def ragged(row: int, found: int, expected: int) -> Invalid:
+    return Invalid("ragged_rows", f"{found} values where {expected} were expected", row)
+
+
+def check_values(values: np.ndarray, columns: Names, first_row: int = 0) -> None:
+    """Refuse the first value that is not finite or is too large to square."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        usable = np.abs(values) <= np.float64(MAX_VALUE)
+    if usable.all():
+        return
+    row, column = map(int, np.unravel_index(np.argmin(usable), usable.shape))
+    place = first_row + row + 1, columns[column]
+    if np.isnan(values[row, column]):
+        raise Invalid(
+            "missing_value",
+            "the value is missing or NaN; to leave such rows out, say missing=drop",
+            *place,
+        )
+    raise Invalid("value_out_of_range", "the value is infinite or beyond ±1e100", *place)

@@ -1,0 +1,1 @@
+"""Rows in from bytes, files and arrays; results out to files."""

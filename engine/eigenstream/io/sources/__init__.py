@@ -1,0 +1,1 @@
+"""Arrays and files, as blocks of rows."""

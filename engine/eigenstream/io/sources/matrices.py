@@ -1,0 +1,173 @@
+"""Arrays, whose rows can be read in any order."""
+
+import bisect
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from eigenstream.data.frames import as_table
+from eigenstream.data.grids import Axis, Box, Grid, boxes, cells_in, sides, split_axes, whole
+from eigenstream.data.tables import Table, check_real, check_width
+from eigenstream.io.sources.blocks import BLOCK_BYTES, Block, Source
+
+#: Under this many numbers, starting threads costs more than they save.
+PARALLEL_NUMBERS = 2**20
+
+
+def unnamed_axes(shape: Sequence[int]) -> list[Axis]:
+    return [Axis(f"dim_{position}", int(size)) for position, size in enumerate(shape)]
+
+
+class Layout:
+    """How an array's axes make rows and columns, each in C order."""
+
+    def __init__(
+        self, axes: Sequence[Axis], feature_dims: Sequence[str | int] | None, max_columns: int
+    ) -> None:
+        self.rows, self.features = split_axes(axes, feature_dims)
+        self.order = self.rows + self.features
+        self.row_axes = [axes[position] for position in self.rows]
+        feature_axes = [axes[position] for position in self.features]
+        self.width = cells_in(feature_axes)
+        check_width(self.width, max_columns)
+        self.feature_box = whole([axis.size for axis in feature_axes])
+        grid = Grid.of(feature_axes)
+        is_plain = list(axes) == unnamed_axes([axis.size for axis in axes]) and len(axes) == 2
+        self.template = Table(
+            np.empty((0, self.width)),
+            grid.names(),
+            labels=frozenset(),
+            grid=None if is_plain else grid,
+        )
+
+
+class Matrix(Source):
+    #: Its path or URL, if it has one.
+    location = ""
+
+    def __init__(self, layout: Layout, dtype: np.dtype) -> None:
+        check_real(dtype)
+        self.layout = layout
+        self.dtype = dtype
+        self.size = cells_in(layout.row_axes)
+        self.unit_bytes = max(1, layout.width * dtype.itemsize)
+        #: The rows in one step of the first row axis.
+        self.stride = max(1, cells_in(layout.row_axes[1:]))
+        self.starts = range(0, self.size, self.stride)
+        #: On each of the array's own axes, how much is decoded together.
+        self.chunk_shape: tuple[int, ...] = (1,) * len(layout.order)
+        self.tile_itemsize: int = dtype.itemsize
+
+    @abstractmethod
+    def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
+        """Those rows of the columns in a box of the feature axes."""
+
+    @property
+    def is_small(self) -> bool:
+        return self.size * self.layout.width < PARALLEL_NUMBERS
+
+    def head(self) -> Table | None:
+        return self.layout.template if self.size else None
+
+    def footprint(self, band_bytes: int) -> int:
+        return 3 * min(band_bytes, BLOCK_BYTES)
+
+    def block(self, first: int, values: Any) -> Block:
+        return _block(self.layout.template, self.file, first, values)
+
+    def row_boxes(self, start: int, stop: int, most_bytes: int) -> Iterator[tuple[int, Box]]:
+        """Each box's first row, and its place in the array's own order of axes."""
+        layout = self.layout
+        for box in boxes(self._rows_box(start, stop), most_bytes // self.unit_bytes):
+            yield start, self._in_own_order(box + layout.feature_box)
+            start += math.prod(sides(box))
+
+    def box_of(self, start: int, stop: int, features: Box) -> Box:
+        return self._in_own_order(self._rows_box(start, stop) + features)
+
+    def _rows_box(self, start: int, stop: int) -> Box:
+        steps = slice(start // self.stride, stop // self.stride)
+        return (steps, *whole([axis.size for axis in self.layout.row_axes[1:]]))
+
+    def _in_own_order(self, box: Box) -> Box:
+        by_axis = dict(zip(self.layout.order, box, strict=True))
+        return tuple(by_axis[position] for position in range(len(by_axis)))
+
+    def as_rows(self, values: Any) -> Any:
+        layout = self.layout
+        shape = (
+            math.prod(values.shape[a] for a in axes) for axes in (layout.rows, layout.features)
+        )
+        return values.transpose(layout.order).reshape(tuple(shape))
+
+
+def _block(template: Table, file: str | None, first: int, values: Any) -> Block:
+    if type(values) is not np.ndarray:
+        values = as_table(values).values
+    table = Table(values, template.names, labels=template.labels, grid=template.grid)
+    return Block(table, first, first + len(values), file)
+
+
+class SlicedMatrix(Matrix):
+    """A NumPy array, or anything that slices like one."""
+
+    def __init__(self, array: Any, layout: Layout) -> None:
+        super().__init__(layout, np.dtype(array.dtype))
+        self._array = array
+        self.is_private = isinstance(array, np.ndarray)
+
+    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
+        for first, box in self.row_boxes(start, stop, min(band_bytes, BLOCK_BYTES)):
+            yield self.block(first, self.as_rows(np.asanyarray(self._array[box])))
+
+    def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
+        values = np.asanyarray(self._array[self.box_of(start, stop, features)])
+        return as_table(self.as_rows(values)).values
+
+
+class DaskMatrix(Matrix):
+    """A Dask array. Its own graph feeds the pass."""
+
+    def __init__(self, array: Any, layout: Layout) -> None:
+        super().__init__(layout, array.dtype)
+        whole_rows = self.as_rows(array.rechunk(dict.fromkeys(layout.features, -1))).rechunk(
+            {1: -1}
+        )
+        sizes = whole_rows.chunks[0]
+        starts = list(accumulate(sizes[:-1], initial=0))
+        pieces = zip(starts, sizes, whole_rows.to_delayed()[:, 0], strict=True)
+        self._pieces = [(start, piece) for start, size, piece in pieces if size]
+        self.starts = [start for start, _ in self._pieces]
+        self._piece_bytes: int = max(sizes) * self.unit_bytes
+        self._array, self.chunk_shape = array, tuple(max(1, size) for size in array.chunksize)
+
+    def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
+        from dask import config
+
+        # Tiles are already read side by side, unless the user has chosen where the graph runs.
+        scheduler = config.get("scheduler", None) or "synchronous"
+        values = self._array[self.box_of(start, stop, features)].compute(scheduler=scheduler)
+        return as_table(self.as_rows(values)).values
+
+    @property
+    def is_small(self) -> bool:
+        return False  # only one graph shares the work that its pieces have in common
+
+    def footprint(self, band_bytes: int) -> int:
+        return 2 * max(self._piece_bytes, band_bytes)
+
+    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
+        for block in self.run(start, stop, band_bytes):
+            yield block.compute()
+
+    def run(self, start: int, stop: int, band_bytes: int) -> list[Any]:
+        from dask.delayed import delayed
+
+        first, last = (bisect.bisect_left(self.starts, row) for row in (start, stop))
+        make = delayed(partial(_block, self.layout.template, None), pure=False)
+        return [make(at, piece) for at, piece in self._pieces[first:last]]

@@ -1,0 +1,1 @@
+"""Zarr stores, read a chunk at a time."""

@@ -1,0 +1,57 @@
+"""Files of scores. Nothing is overwritten, or left half written."""
+
+import json
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from eigenstream.errors import Unsupported, quote
+from eigenstream.io.writers import table_files
+from eigenstream.io.writers.results import Scores, flat_sheets
+from eigenstream.io.writers.zarr_groups import write_zarr
+from eigenstream.model.fitted import Model
+from eigenstream.storage.atomic_files import check_writable, whole_or_absent
+
+SUFFIXES = (".zarr", ".parquet", ".csv", ".npy")
+
+
+def check_target(target: Path) -> None:
+    if str(target).startswith("s3:") or target.suffix.lower() not in SUFFIXES:
+        message = f"{quote(target)} must be a local path that ends in one of {', '.join(SUFFIXES)}"
+        raise Unsupported("unsupported_format", message)
+    for path in filter(None, (target, _record_beside(target))):
+        check_writable(path, replace=False)
+
+
+def provenance(model: Model, **names: Any) -> dict[str, Any]:
+    """What a file records of its model. `sha256` is that of the model's own file."""
+    record = model.to_record()
+    described = {key: record.attributes[key] for key in ("created", "rows", "options")}
+    return names | described | {"sha256": record.checksum()}
+
+
+def save_scores(
+    batches: Iterable[Scores],
+    target: Path,
+    model: dict[str, Any],
+    publishing: Callable[[int], AbstractContextManager[Any]] = lambda rows: nullcontext(),
+) -> None:
+    """Write the format that the suffix names. The file appears inside `publishing(rows)`."""
+    check_target(target)
+    suffix, rows = target.suffix.lower(), 0
+    with whole_or_absent(target, publishing=lambda: publishing(rows)) as draft:
+        if suffix == ".zarr":
+            rows = write_zarr(batches, draft, model)
+        else:
+            with draft.open("wb") as file:
+                rows = table_files.WRITERS[suffix](flat_sheets(batches), file, model)
+    if beside := _record_beside(target):
+        with whole_or_absent(beside) as draft:
+            draft.write_text(json.dumps(model, indent=2))
+
+
+def _record_beside(target: Path) -> Path | None:
+    """CSV and npy have no place for the record of their model."""
+    has_place = target.suffix.lower() in (".zarr", ".parquet")
+    return None if has_place else target.with_name(f"{target.name}.model.json")

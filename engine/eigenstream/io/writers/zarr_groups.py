@@ -1,0 +1,143 @@
+"""Scores as a Zarr group that xarray opens."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote as percent_encode
+
+import numpy as np
+
+from eigenstream.data.grids import Axis, as_text, box_shape, boxes, cells_in, sides, whole
+from eigenstream.data.tables import Cells, Sheet
+from eigenstream.errors import quote
+from eigenstream.io.writers.results import Scores, flat_sheets
+from eigenstream.io.writers.table_files import label_changed
+from eigenstream.storage.zarr_nodes import create_array, create_group
+
+_CHUNK_NUMBERS = 2**20
+_RESERVED = ("scores", "component", "row", "")
+
+
+def write_zarr(batches: Iterable[Scores], folder: Path, model: dict[str, Any]) -> int:
+    """One array keeps its dimensions and coordinates. Anything else runs along `row`."""
+    import zarr
+
+    group = create_group(folder, {"eigenstream_model": model})
+    remaining = iter(batches)
+    first = next(remaining)
+    if first.axes and first.is_alone:
+        rows = _write_over_axes(group, first.sheets, first.axes)
+    else:
+        rows = _append_rows(group, flat_sheets(chain([first], remaining)))
+    zarr.consolidate_metadata(folder)
+    return rows
+
+
+class _Rows:
+    """Sheets regrouped, so that no Zarr chunk is written twice."""
+
+    def __init__(self, sheets: Iterator[Sheet]) -> None:
+        self._sheets = sheets
+        self.sample = self._held = next(sheets)
+
+    def take(self, count: int) -> Sheet:
+        """The next `count` rows, or as many as are left."""
+        parts = [self._cut(count)]
+        while (count := count - len(parts[-1].values)) and (sheet := next(self._sheets, None)):
+            self._held = sheet
+            parts.append(self._cut(count))
+        labels = {
+            name: [c for part in parts for c in part.labels[name]] for name in parts[0].labels
+        }
+        return Sheet(self.sample.columns, np.concatenate([part.values for part in parts]), labels)
+
+    def _cut(self, count: int) -> Sheet:
+        held = self._held
+        taken, self._held = (
+            Sheet(held.columns, held.values[rows], {n: c[rows] for n, c in held.labels.items()})
+            for rows in (slice(count), slice(count, None))
+        )
+        return taken
+
+
+def _create_scores(
+    group: Any,
+    sample: Sheet,
+    dims: Sequence[str],
+    shape: Sequence[int],
+    chunks: Sequence[int],
+    labels: Iterable[str],
+) -> Any:
+    names = np.array(sample.columns, object)
+    create_array(group, "component", ["component"], names, [len(names)])[:] = names
+    like = np.broadcast_to(np.zeros((), sample.values.dtype), (*shape, len(names)))
+    attributes = {"coordinates": " ".join(map(_array_name, labels))}
+    return create_array(group, "scores", [*dims, "component"], like, chunks, attributes)
+
+
+def _write_over_axes(group: Any, sheets: Iterator[Sheet], axes: Sequence[Axis]) -> int:
+    rows, shape = _Rows(sheets), [axis.size for axis in axes]
+    most = _CHUNK_NUMBERS // len(rows.sample.columns)
+    dims = [
+        "row" if axis.name == "dim_0" and len(axes) == 1 else _array_name(axis.name)
+        for axis in axes
+    ]
+    labels = [name for axis in axes for name in axis.coordinates if name != axis.name]
+    scores = _create_scores(group, rows.sample, dims, shape, box_shape(shape, most), labels)
+    for box in boxes(whole(shape), most):
+        scores[box] = rows.take(math.prod(sides(box))).values.reshape((*sides(box), -1))
+    for _ in sheets:  # lets the reader finish
+        pass
+    for axis, dim in zip(axes, dims, strict=True):
+        for name, coordinate in axis.coordinates.items():
+            values, attributes = _storable(np.asarray(coordinate.values[:]), coordinate.attributes)
+            chunk = min(axis.size, _CHUNK_NUMBERS)
+            create_array(group, _array_name(name), [dim], values, [chunk], attributes)[:] = values
+    return cells_in(axes)
+
+
+def _append_rows(group: Any, sheets: Iterator[Sheet]) -> int:
+    rows = _Rows(sheets)
+    most = max(1, _CHUNK_NUMBERS // (len(rows.sample.columns) + 4 * len(rows.sample.labels)))
+    sheet = rows.take(most)
+    chunks = [len(sheet.values)]
+    scores = _create_scores(group, sheet, ["row"], [0], chunks, sheet.labels)
+    kinds = {name: _label_kind(cells) for name, cells in sheet.labels.items()}
+    arrays = {
+        name: create_array(group, _array_name(name), ["row"], np.empty(0, kind), chunks)
+        for name, kind in kinds.items()
+    }
+    while len(sheet.values):
+        scores.append(sheet.values)
+        for name, cells in sheet.labels.items():
+            if kinds[name] is object:
+                cells = ["" if cell is None else str(cell) for cell in cells]
+            elif _label_kind(cells) is not kinds[name]:
+                raise label_changed(quote(name))
+            arrays[name].append(np.array(cells, kinds[name]))
+        sheet = rows.take(most)
+    return int(scores.shape[0])
+
+
+def _label_kind(cells: Cells) -> type:
+    kinds = set(map(type, cells))
+    if kinds == {int} and -(2**63) <= min(cells) <= max(cells) < 2**63:
+        return np.int64
+    return np.float64 if kinds - {type(None)} == {float} else object
+
+
+def _storable(values: np.ndarray, attributes: Any) -> tuple[np.ndarray, dict[str, Any]]:
+    plain = {key: np.asarray(value).tolist() for key, value in attributes.items()}
+    return (values if values.dtype.kind in "biufmM" else np.array(as_text(values), object)), plain
+
+
+def _array_name(name: str) -> str:
+    """A user's name must not become a path, a hidden file or one of the group's own arrays."""
+    escaped = percent_encode(name, safe="")
+    return (
+        f"label_{escaped}"
+        if name in _RESERVED or name.startswith((".", "_", "label_"))
+        else escaped
+    )

@@ -1,0 +1,1 @@
+"""Rows → Moments, and merging them."""

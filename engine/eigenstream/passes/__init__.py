@@ -1,1 +1,0 @@
-"""Dask graphs over a Matrix, and their memory plan."""

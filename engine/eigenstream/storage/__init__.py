@@ -1,0 +1,1 @@
+"""Paths, Zarr nodes, and the files that hold Models and Moments."""
