@@ -17,7 +17,7 @@ test: $(VENV)/.installed-test
 	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 4 --dist loadgroup $(ARGS)
 
 test-long: $(VENV)/.installed-test
-	$(BIN)/pytest -q -s --long tests/faults tests/service/test_stateful.py $(ARGS)
+	$(BIN)/pytest -q -s --long tests/faults tests/service/streams/test_stateful.py $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -57,7 +57,9 @@ def replicas(postgres, cluster, sources, tmp_path_factory):
 
 def bytes_read_by_runners(replicas):
     runners = [
-        child for replica in replicas for child in replica.children("eigenstream_service.runner")
+        child
+        for replica in replicas
+        for child in replica.children("eigenstream_service.jobs.runner")
     ]
     return {runner.pid: runner.io_counters().read_chars for runner in runners}
 

@@ -9,8 +9,8 @@ from eigenstream.options import (
     SourceOptions,
     option_fields,
 )
-from eigenstream_service.routes import OPERATIONS
-from eigenstream_service.routes.operations import STREAM
+from eigenstream_service.http.routes import OPERATIONS
+from eigenstream_service.http.routing import STREAM
 from eigenstream_service.settings import Settings
 from tests.answers import ROOT
 

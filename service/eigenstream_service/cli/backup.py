@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from eigenstream_service.backups import back_up
+from eigenstream_service.cli.backups import back_up
 from eigenstream_service.cli.setting_flags import database_of, flags_for_settings, given_settings
 from eigenstream_service.store.sqlite import FILE_NAME
 

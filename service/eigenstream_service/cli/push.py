@@ -16,10 +16,10 @@ from eigenstream.io.sources.live_text import Feed
 from eigenstream_service.cli.flags import flags_for, given_options
 from eigenstream_service.cli.progress import progress_bar
 from eigenstream_service.client import DEFAULT_URL, token_from_environment
+from eigenstream_service.client.batches import PARCEL_BYTES
 from eigenstream_service.client.connection import Connection, ServiceError
-from eigenstream_service.parcels import PARCEL_BYTES
-from eigenstream_service.pushes import Push, Tally
-from eigenstream_service.stream_options import PlacedSourceOptions
+from eigenstream_service.client.push import Push, Tally
+from eigenstream_service.options import PlacedSourceOptions
 
 _SECONDS = click.FloatRange(0, 86_400)
 _REPLY_SECONDS = 120

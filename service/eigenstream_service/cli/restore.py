@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from eigenstream_service.backups import restore
+from eigenstream_service.cli.backups import restore
 from eigenstream_service.cli.setting_flags import database_of, flags_for_settings, given_settings
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from eigenstream_service.cli.setting_flags import database_of, flags_for_settings, given_settings
-from eigenstream_service.logs import configure_logs, log_config
+from eigenstream_service.runtime.logs import configure_logs, log_config
 from eigenstream_service.settings import HANDOVER_VARIABLE, Settings
 
 #: Counters are mapped files, and writing to one on a full disk would kill its process.
@@ -33,7 +33,7 @@ def command(**flags: Any) -> None:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
         os.environ[HANDOVER_VARIABLE] = settings.model_dump_json()
         uvicorn.run(
-            "eigenstream_service.app:create_worker_app",
+            "eigenstream_service.http.app:create_worker_app",
             factory=True,
             host=settings.host,
             port=settings.port,

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from eigenstream_service.logs import redacted
+from eigenstream_service.runtime.logs import redacted
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import open_database
 from eigenstream_service.store.database import Database, UnusableDatabase

@@ -17,9 +17,9 @@ from eigenstream.data.frames import as_table, is_one_row
 from eigenstream.io import zipped
 from eigenstream.model.diagnostics import Diagnosis
 from eigenstream_service import schemas
+from eigenstream_service.client.batches import Parcel, parcels_of
 from eigenstream_service.client.connection import Connection, ServiceError
 from eigenstream_service.client.sending import each_reply, key_of, post_rows
-from eigenstream_service.parcels import Parcel, parcels_of
 
 __all__ = ["DEFAULT_URL", "Client", "ServiceError", "stream_path", "token_from_environment"]
 

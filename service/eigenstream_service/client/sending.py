@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 import httpx
 
 from eigenstream.errors import Placed
+from eigenstream_service.client.batches import Parcel
 from eigenstream_service.client.connection import Connection, ServiceError
-from eigenstream_service.parcels import Parcel
 
 _TOO_LARGE = ("body_too_large", "reply_too_large")
 

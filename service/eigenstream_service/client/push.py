@@ -1,0 +1,244 @@
+"""Sending files and standard input to a stream, so that a second run counts no row twice."""
+
+import copy
+import json
+import os
+import secrets
+from bisect import bisect_left
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby
+from typing import Any
+
+import httpx
+import numpy as np
+import xxhash
+
+from eigenstream import accumulate
+from eigenstream.compute.accumulating import Progress
+from eigenstream.compute.memory_plan import band_bytes_for
+from eigenstream.data.schema import Schema
+from eigenstream.data.tables import MAX_FIELDS, Table
+from eigenstream.errors import EigenstreamError, Invalid, Placed
+from eigenstream.io.formats import Hints
+from eigenstream.io.sources.blocks import Block, Source, dense_blocks
+from eigenstream.io.sources.matrices import Matrix
+from eigenstream.io.sources.opener import Opener
+from eigenstream.io.zipped import to_zip
+from eigenstream.options import SourceOptions, narrowed, parse_options
+from eigenstream_service.client import stream_path
+from eigenstream_service.client.batches import PARCEL_BYTES, Parcel, parcels_of
+from eigenstream_service.client.connection import Connection, ServiceError
+from eigenstream_service.client.sending import each_reply, key_of, post_rows
+from eigenstream_service.options import PLACING, ChunkOptions, StreamSettings, with_request
+
+#: A wrong address should not take the whole patience to report.
+_FIRST_CONTACT_SECONDS = 5
+_BAND_BYTES = band_bytes_for(None)
+_STAGE_BYTES = 2**28
+#: With any of these, the service must see the rows themselves.
+_NEEDING_ROWS = (
+    "columns",
+    "exclude",
+    "missing_values",
+    "required",
+    "weights",
+    "counts",
+    "part_by",
+    "time_column",
+)
+
+
+@dataclass
+class Tally:
+    accepted: int = 0
+    dropped: int = 0
+    #: Rows that an earlier run had sent.
+    already_there: int = 0
+
+
+class Push:
+    def __init__(
+        self, connection: Connection, stream: str, given: Mapping[str, Any], again: bool
+    ) -> None:
+        self._connection = connection
+        self._path, self._moments_path = (stream_path(stream, to) for to in ("chunks", "moments"))
+        self._query = {
+            name: given[name] for name in ChunkOptions.__struct_fields__ if name in given
+        }
+        self._salt = secrets.token_hex(16) if again else ""
+        self._seen: Counter[str] = Counter()
+        self.tally = Tally()
+        described = _describe(connection, stream)
+        settings = described.get("settings", {})
+        known = {k: v for k, v in settings.items() if k in StreamSettings.__struct_fields__}
+        self._options = with_request(parse_options(StreamSettings, known), given)
+        self._reading = narrowed(SourceOptions, self._options)
+        # A line of numbers may be a header that the stream knows.
+        fields = (*described.get("columns", ()), *described.get("labels", ()))
+        self._opener = Opener(self._reading, Schema(fields=fields), MAX_FIELDS)
+        self.hints = Hints(self._reading, fields)
+
+    def send_source(self, location: str, progress: Progress, is_repeatable: bool = True) -> None:
+        for batch in self._opener.batches(location):
+            if isinstance(batch, Table):
+                self.send_stream([batch])
+                continue
+            with Placed(0, batch.file):
+                if isinstance(batch, Matrix):
+                    self._send_array(batch, batch.location if is_repeatable else None, progress)
+                    continue
+                blocks = batch.blocks(0, batch.size, _BAND_BYTES)
+                for file, own in groupby(blocks, lambda block: block.file):
+                    key_for = partial(self._key, file if is_repeatable else None)
+                    self._send_blocks(own, key_for, partial(_report, progress, batch))
+
+    def send_stream(self, tables: Iterable[Table]) -> None:
+        """Rows that cannot be read again, each table as soon as it comes."""
+        key, first = secrets.token_hex(16), 0
+        iterator = iter(tables)
+        while True:
+            with Placed(first):
+                if (table := next(iterator, None)) is None:
+                    return
+            self._deliver(self._parcels(Block(table, first)), key, None)
+            first += len(table.values)
+
+    def _send_array(self, matrix: Matrix, name: str | None, progress: Progress) -> None:
+        """Where it can, it sends a stage's Moments in place of its rows."""
+        blocks = _dense(matrix, 0, matrix.size)
+        first = next((block for block in blocks if len(block.table.values)), None)
+        key = self._key(name, next(self._parcels(first))) if first else ""
+        for start, stop in _stages(matrix):
+            if not self._sends_moments(matrix, start, stop, key):
+                blocks = _dense(matrix, start, stop)
+                self._send_blocks(blocks, lambda _: key, partial(_report, progress, matrix))
+            progress(stop, matrix.size)
+
+    def _sends_moments(self, matrix: Matrix, start: int, stop: int, key: str) -> bool:
+        """After any refusal the rows go instead, and get their own verdict. Their first parcel has
+        the same key, so the stage cannot count both ways."""
+        saves_little = (stop - start) * matrix.unit_bytes < max(
+            PARCEL_BYTES, 64 * matrix.layout.width**2
+        )
+        if saves_little or any(getattr(self._options, name) for name in _NEEDING_ROWS):
+            return False
+        stage = copy.copy(matrix)
+        stage.first, stage.size = start, stop
+        query = {name: self._query.get(name) for name in ("part", "time")}
+        try:
+            body = to_zip(accumulate(stage))
+            headers = key_of(key, start)
+            response = self._connection.request("POST", self._moments_path, query, body, headers)
+        except EigenstreamError as error:
+            if isinstance(error, ServiceError) and (error.status or 500) >= 500:
+                raise
+            return False
+        self._count(response, stop - start)
+        return True
+
+    def _send_blocks(
+        self,
+        blocks: Iterator[Block],
+        key_for: Callable[[Parcel], str],
+        report: Callable[[int], None],
+    ) -> None:
+        """The next block is read and encoded while this one is sent."""
+
+        def read() -> tuple[Block, list[Parcel]] | None:
+            if (block := next(blocks, None)) is None:
+                return None
+            if block.table.read_cells is None:  # an array's reader may reuse the block's memory
+                values = np.require(block.table.values, requirements="O")
+                block = block._replace(table=replace(block.table, values=values))
+            return block, [parcel for parcel in self._parcels(block) if parcel.encoded]
+
+        key = None
+        with ThreadPoolExecutor(1) as reader:
+            reading = reader.submit(read)
+            while found := reading.result():
+                reading, (block, parcels) = reader.submit(read), found
+                self.tally.dropped += block.skipped
+                if parcels:
+                    self._deliver(parcels, key := key or key_for(parcels[0]), block.file)
+                report(block.end)
+
+    def _parcels(self, block: Block) -> Iterator[Parcel]:
+        return parcels_of(block.table, block.first, self._options.part_by, self._options.variable)
+
+    def _key(self, location: str | None, parcel: Parcel) -> str:
+        """A file is known by its name, its first row and where it is sent. So it can be moved, or
+        mended from the row that was refused, and a new file under an old name is still new."""
+        if location is None:
+            return secrets.token_hex(16)
+        placing, row = [self._query.get(option) for option in PLACING], parcel.rows(0, 1)
+        facts = [self._salt, os.path.basename(location), placing, row.names, row.cells]
+        digest = xxhash.xxh3_128_hexdigest(
+            json.dumps(facts, default=str).encode() + row.values.astype("<f8").tobytes()
+        )
+        self._seen[digest] += 1  # a twin in another folder of the same run
+        return f"push-{digest}-{self._seen[digest]}"
+
+    def _deliver(self, parcels: Iterable[Parcel], key: str, file: str | None) -> None:
+        deque(each_reply(parcels, partial(self._post, key), file), maxlen=0)
+
+    def _post(self, key: str, parcel: Parcel) -> None:
+        try:
+            response = post_rows(
+                self._connection, self._path, parcel, self._query, key_of(key, parcel.first)
+            )
+        except ServiceError as error:
+            if error.code != "key_reused":
+                raise
+            if not error.same_body:
+                message = (
+                    "these rows differ from those that were pushed from this file before. "
+                    "Push only the new rows, or use --again to add the whole file once more"
+                )
+                raise Invalid("source_changed", message, 1) from None
+            self.tally.already_there += len(parcel)  # they were sent under other options
+        else:
+            self._count(response, len(parcel))
+
+    def _count(self, response: httpx.Response, rows: int) -> None:
+        if "idempotent-replayed" in response.headers and not response.extensions["retried"]:
+            self.tally.already_there += rows
+        else:
+            reply = response.json()
+            self.tally.accepted += reply["accepted"]
+            self.tally.dropped += reply["dropped"]
+
+
+def _dense(matrix: Matrix, start: int, stop: int) -> Iterator[Block]:
+    return chain.from_iterable(map(dense_blocks, matrix.blocks(start, stop, _BAND_BYTES)))
+
+
+def _stages(matrix: Matrix) -> Iterator[tuple[int, int]]:
+    """Cut at the array's own chunks, in the same places on every run."""
+    start, rows = 0, max(1, _STAGE_BYTES // matrix.unit_bytes)
+    while start < matrix.size:
+        index = bisect_left(matrix.starts, start + rows)
+        stop = matrix.starts[index] if index < len(matrix.starts) else matrix.size
+        yield start, stop
+        start = stop
+
+
+def _report(progress: Progress, source: Source, done: int) -> None:
+    progress(done, source.size)
+
+
+def _describe(connection: Connection, stream: str) -> dict[str, Any]:
+    patience = connection.retry_for
+    connection.retry_for = min(patience, _FIRST_CONTACT_SECONDS)
+    try:
+        described: dict[str, Any] = connection.request("GET", stream_path(stream)).json()
+        return described
+    except ServiceError as error:
+        if error.code != "stream_not_found":
+            raise
+        return {}
+    finally:
+        connection.retry_for = patience

@@ -1,0 +1,109 @@
+"""Rendering replies, in the format that the request asks for."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import orjson
+from msgspec import Meta
+from pydantic import BaseModel
+from starlette.responses import Response
+
+from eigenstream import Model, Moments
+from eigenstream.data.tables import Sheet
+from eigenstream.errors import listing
+from eigenstream.io import zipped
+from eigenstream.io.formats import FORMATS, JSON, Format, named
+from eigenstream.io.formats.json import json_tables
+from eigenstream.options import DiagnoseOptions
+from eigenstream_service.problems import NotAcceptable
+from eigenstream_service.schemas import Problem
+from eigenstream_service.streams.idempotency import Reply
+
+REPLY_FORMATS = [known for known in FORMATS if known is JSON or known.write]
+PROBLEM_JSON = "application/problem+json"
+MODEL_HEADER = "Eigenstream-Model"
+
+ReplyFormat = Annotated[
+    Literal["json", "csv", "npy", "arrow"] | None,
+    Meta(description="The reply's format. Overrides Accept."),
+]
+Limit = Annotated[int, Meta(ge=1, le=1000, description="The most items on a page.")]
+
+#: JSON has room for the model and more, so each kind of reply writes its own.
+JsonWriter = Callable[[Sheet, int], bytes]
+
+_PROBLEM_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def problem_response(problem: Problem) -> Response:
+    body = problem.model_dump_json(exclude_none=True)
+    return Response(body, problem.status, _PROBLEM_HEADERS.get(problem.status), PROBLEM_JSON)
+
+
+def json_response(body: BaseModel | str, status: int = 200) -> Response:
+    text = body if isinstance(body, str) else body.model_dump_json()
+    return Response(text, status, media_type=JSON.media_types[0])
+
+
+def keyed_response(reply: Reply) -> Response:
+    response = json_response(reply.body, reply.status)
+    if reply.replayed:
+        response.headers["Idempotent-Replayed"] = "true"
+    return response
+
+
+def file_response(value: Model | Moments, stem: str) -> Response:
+    disposition = {"Content-Disposition": f'attachment; filename="{stem}.zarr.zip"'}
+    return Response(zipped.to_zip(value), 200, disposition, zipped.MEDIA_TYPE)
+
+
+def sheet_response(
+    sheet: Sheet, version: int, reply_format: Format, write_json: JsonWriter
+) -> Response:
+    write = reply_format.write
+    body = write(sheet) if write else write_json(sheet, version)
+    return Response(body, 200, {MODEL_HEADER: str(version)}, reply_format.media_types[0])
+
+
+def scores_json(sheet: Sheet, version: int) -> bytes:
+    return json_tables.write(sheet, {"model": version}, "scores")
+
+
+def rows_json(sheet: Sheet, version: int) -> bytes:
+    return json_tables.write(sheet, {"model": version, "columns": sheet.columns}, "rows")
+
+
+def diagnosis_json(model: Model, options: DiagnoseOptions, sheet: Sheet, version: int) -> bytes:
+    found = model.monitor(options.n_components).diagnosis(sheet.values, options.alpha)
+    members: dict[str, Any] = {"model": version}
+    for name, value in vars(found).items():
+        if not name.endswith("_contributions"):
+            members[name] = np.ascontiguousarray(value) if isinstance(value, np.ndarray) else value
+        elif options.contributions:
+            members["columns"] = model.columns
+            members[name] = None if value is None else orjson.Fragment(json_tables.matrix(value))
+    if options.missing == "drop":
+        verdicts = zip(found.outlier.tolist(), np.isnan(found.t2).tolist(), strict=True)
+        members["outlier"] = [None if is_dropped else flag for flag, is_dropped in verdicts]
+    return json_tables.with_labels(members, sheet)
+
+
+@lru_cache(maxsize=64)
+def negotiate(name: str | None, accept: bytes | None) -> Format:
+    if name is not None:
+        return named(name)
+    offers = []
+    for offer in (accept or b"*/*").decode(errors="replace").lower().split(","):
+        media_type, *parameters = (item.strip() for item in offer.split(";"))
+        quality = next((item[2:] for item in parameters if item.startswith("q=")), "1")
+        if quality.strip("0."):  # q runs from 0 to 1, so its text sorts as its value does
+            offers.append((quality.rstrip("0").rstrip("."), "*" not in media_type, media_type))
+    for _, _, media_type in sorted(offers, key=lambda offer: offer[:2], reverse=True):
+        for known in REPLY_FORMATS:
+            served = known.media_types[0]
+            if media_type in (served, "*/*", served.partition("/")[0] + "/*"):
+                return known
+    served_types = listing([known.media_types[0] for known in REPLY_FORMATS])
+    raise NotAcceptable("not_acceptable", f"Accept must allow one of {served_types}")

@@ -1,0 +1,21 @@
+"""Routes: parse the request, call one operation, render the reply."""
+
+from eigenstream_service.http.routes import (
+    applying,
+    figures,
+    health,
+    jobs,
+    models,
+    parts,
+    rows,
+    streams,
+    tags,
+)
+from eigenstream_service.http.routing import Operation
+
+OPERATIONS = [
+    value
+    for module in (rows, models, applying, figures, parts, tags, streams, jobs, health)
+    for value in vars(module).values()
+    if isinstance(value, Operation)
+]

@@ -1,0 +1,102 @@
+"""Figures as Plotly's JSON, and as a report."""
+
+import asyncio
+
+from sqlalchemy import Connection
+from starlette.responses import HTMLResponse, Response
+
+from eigenstream.model.fitted import Model
+from eigenstream.options import FigureOptions, Options
+from eigenstream.plots.figures import Figure
+from eigenstream.plots.model_figures import model_figures
+from eigenstream.plots.reports import report_html
+from eigenstream.plots.row_figures import colouring, drift_figure, row_figures
+from eigenstream.plots.samples import Sample
+from eigenstream_service import schemas
+from eigenstream_service.http.calls import Call
+from eigenstream_service.http.replies import MODEL_HEADER, json_response
+from eigenstream_service.http.routing import STREAM, operation
+from eigenstream_service.models.cache import find_stream
+from eigenstream_service.options import Reference, Window
+from eigenstream_service.settings import Access
+from eigenstream_service.streams.parts import parts_in, width_of, window_moments
+
+#: The drift figure reads at most this many parts, and this many numbers in all.
+_DRIFT_PARTS, _DRIFT_NUMBERS = 500, 2**26
+
+
+class ModelQuery(Options, frozen=True):
+    model: Reference = None
+
+
+class FigureQuery(FigureOptions, frozen=True):
+    model: Reference = None
+
+
+@operation("GET", f"{STREAM}/figures", reply=schemas.Figures)
+async def get_figures(call: Call[ModelQuery]) -> Response:
+    """The figures of a model, and of the stream's drift under it."""
+    version, model = await call.context.names.model(call.stream, call.query.model)
+
+    def drift(connection: Connection) -> list[Figure]:
+        stream, monitor = find_stream(connection, call.stream), model.monitor(None)
+        found = [part for part, _ in parts_in(connection, stream, Window()) if part.rows]
+        if len(found) < 2:
+            return []
+        most = max(2, min(_DRIFT_PARTS, _DRIFT_NUMBERS // width_of(stream) ** 2))
+        drifts = {
+            part.name: monitor.drift(window_moments(connection, stream, [(part, 1)]))
+            for part in found[-most:]
+        }
+        return [drift_figure(drifts, monitor.notes_on_spe, len(found))]
+
+    return _reply(
+        version, await asyncio.to_thread(model_figures, model) + await call.context.read(drift)
+    )
+
+
+@operation("POST", f"{STREAM}/figures", body="rows", reply=schemas.Figures, needs=Access.READ)
+async def draw_rows(call: Call[FigureQuery]) -> Response:
+    """The figures of some rows under a model: their scores and their outlier statistics."""
+    version, model = await call.context.names.model(call.stream, call.query.model)
+    sample = await _sample(call, model, is_optional=False)
+    assert sample is not None
+    return await asyncio.to_thread(lambda: _reply(version, row_figures(model, sample), sample))
+
+
+@operation("POST", f"{STREAM}/report", body="optional rows", reply="page", needs=Access.READ)
+async def make_report(call: Call[FigureQuery]) -> Response:
+    """A model's figures, with those of any rows in the body, as one self-contained page."""
+    version, model = await call.context.names.model(call.stream, call.query.model)
+    sample = await _sample(call, model, is_optional=True)
+
+    def page() -> Response:
+        figures = model_figures(model) + (row_figures(model, sample) if sample else [])
+        text = report_html(f"{call.stream}, model {version}", model, figures)
+        return HTMLResponse(text, headers={MODEL_HEADER: str(version)})
+
+    return await asyncio.to_thread(page)
+
+
+async def _sample(call: Call[FigureQuery], model: Model, is_optional: bool) -> Sample | None:
+    upload = await call.upload(len(model.schema.fields))
+    if is_optional and not upload.data:
+        return None
+    table, sample = (
+        await upload.read(call.query, model.schema, model.columns),
+        Sample(model, call.query),
+    )
+    await asyncio.to_thread(sample.add, table)
+    return sample
+
+
+def _reply(version: int, figures: list[Figure], sample: Sample | None = None) -> Response:
+    body = schemas.Figures(
+        model=version,
+        figures=[schemas.Figure(**vars(figure)) for figure in figures],
+        labels=list(sample.labels) if sample else [],
+        color=colouring(sample) if sample else None,
+    )
+    response = json_response(body)
+    response.headers[MODEL_HEADER] = str(version)
+    return response

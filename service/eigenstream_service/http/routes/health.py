@@ -1,0 +1,36 @@
+"""Liveness, readiness and metrics."""
+
+import asyncio
+
+from starlette.responses import Response
+
+from eigenstream.options import Options
+from eigenstream_service.http.calls import Call
+from eigenstream_service.http.replies import json_response
+from eigenstream_service.http.routing import operation
+from eigenstream_service.problems import Busy
+from eigenstream_service.runtime import metrics
+from eigenstream_service.schemas import Health
+from eigenstream_service.store import streams
+
+
+@operation("GET", "/healthz", reply=Health)
+async def check_liveness(call: Call[Options]) -> Response:
+    """The process answers."""
+    return json_response(Health())
+
+
+@operation("GET", "/readyz", reply=Health)
+async def check_readiness(call: Call[Options]) -> Response:
+    """The database answers too, and the process is not shutting down."""
+    if call.context.stopping.is_set():
+        raise Busy("stopping", "this process is shutting down")
+    await call.context.read(lambda connection: streams.page(connection, "", 1))
+    return json_response(Health())
+
+
+@operation("GET", "/metrics", reply="text")
+async def get_metrics(call: Call[Options]) -> Response:
+    """Prometheus metrics, summed over this replica's processes."""
+    text = await asyncio.to_thread(metrics.exposition, call.context.database)
+    return Response(text, media_type="text/plain; version=0.0.4")

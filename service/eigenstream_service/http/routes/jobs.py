@@ -1,0 +1,112 @@
+"""Watching and cancelling jobs."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from typing import Annotated
+
+from msgspec import Meta
+from sqlalchemy import Connection
+from starlette.responses import Response
+
+from eigenstream.errors import quote
+from eigenstream.options import Options
+from eigenstream_service import schemas
+from eigenstream_service.http.calls import STREAM_NAME, Call
+from eigenstream_service.http.replies import Limit, json_response, keyed_response
+from eigenstream_service.http.routing import operation
+from eigenstream_service.jobs.queue import describe
+from eigenstream_service.models.cache import NAME_SECONDS, find_stream
+from eigenstream_service.problems import NotFound
+from eigenstream_service.store import jobs
+from eigenstream_service.streams.idempotency import Reply
+
+_POLL_SECONDS = 0.05
+
+
+class WaitOptions(Options, frozen=True):
+    wait: Annotated[
+        float,
+        Meta(ge=0, le=3600, description="Hold the reply this many seconds for the job's end."),
+    ] = 0
+
+
+class JobPaging(Options, frozen=True):
+    stream: Annotated[
+        Annotated[str, Meta(pattern=STREAM_NAME)] | None, Meta(description="Only this stream's.")
+    ] = None
+    after: Annotated[
+        Annotated[int, Meta(ge=1, le=2**62)] | None, Meta(description="Start after this job.")
+    ] = None
+    limit: Limit = 100
+
+
+@operation("GET", "/v1/jobs", reply=schemas.Page[schemas.Job])
+async def list_jobs(call: Call[JobPaging]) -> Response:
+    """The jobs, newest first."""
+    query = call.query
+
+    def page(connection: Connection) -> schemas.Page[schemas.Job]:
+        stream_id = None if query.stream is None else find_stream(connection, query.stream).id
+        found = jobs.page(connection, stream_id, query.after, query.limit + 1)
+        items = [describe(job) for job in found[: query.limit]]
+        following = call.page_after(items[-1].id) if len(found) > len(items) else None
+        return schemas.Page[schemas.Job](items=items, next=following)
+
+    return json_response(await call.context.read(page))
+
+
+@operation("GET", "/v1/jobs/{id}", reply=schemas.Job)
+async def get_job(call: Call[WaitOptions]) -> Response:
+    """A job's state and progress, and then its result or its error."""
+    deadline = time.monotonic() + call.query.wait
+    while True:
+        job = await call.context.read(lambda connection: _find(connection, call))
+        if (
+            job.state not in jobs.UNFINISHED
+            or time.monotonic() >= deadline
+            or call.context.stopping.is_set()
+        ):
+            return await _settled(job)
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+@operation("DELETE", "/v1/jobs/{id}", reply=schemas.Job)
+async def cancel_job(call: Call[Options]) -> Response:
+    """Cancel a job. It leaves nothing behind. A job that has ended stays as it is."""
+
+    def cancel(connection: Connection) -> jobs.Job:
+        jobs.cancel(connection, _find(connection, call).id)
+        return _find(connection, call)
+
+    return await _settled(await call.context.write(None, cancel))
+
+
+async def start_job(
+    call: Call[Options], kind: type[Options], submit: Callable[..., Reply]
+) -> Response:
+    name, (given, body) = call.stream, await call.options(kind)
+    context = call.context
+    arguments = (context.database, context.settings, name, given, call.retry(body))
+    return job_response(await asyncio.to_thread(submit, *arguments))
+
+
+def job_response(reply: Reply) -> Response:
+    response = keyed_response(reply)
+    response.headers["Location"] = f"/v1/jobs/{json.loads(reply.body)['id']}"
+    return response
+
+
+async def _settled(job: jobs.Job) -> Response:
+    if job.kind == "fit" and job.state == "done":  # until every worker sees its model
+        await asyncio.sleep(NAME_SECONDS)
+    return json_response(describe(job))
+
+
+def _find(connection: Connection, call: Call[Options]) -> jobs.Job:
+    given = call.path_value("id")
+    is_id = given.isascii() and given.isdigit() and len(given) < 18
+    if not is_id or (job := jobs.find(connection, int(given))) is None:
+        raise NotFound("job_not_found", f"there is no job {quote(given)}")
+    return job

@@ -1,0 +1,172 @@
+"""Fitting, listing, reading and deleting models."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from sqlalchemy import Connection
+from starlette.responses import Response
+
+from eigenstream.data.tables import Sheet
+from eigenstream.errors import NotPossible, listing
+from eigenstream.io import zipped
+from eigenstream.model.fitted import Model
+from eigenstream.model.validation import sound_model
+from eigenstream.options import Options
+from eigenstream_service import schemas
+from eigenstream_service.http.calls import Call
+from eigenstream_service.http.replies import (
+    MODEL_HEADER,
+    Limit,
+    ReplyFormat,
+    file_response,
+    json_response,
+    keyed_response,
+    negotiate,
+    rows_json,
+    sheet_response,
+)
+from eigenstream_service.http.routes.jobs import job_response
+from eigenstream_service.http.routing import STREAM, operation
+from eigenstream_service.models import fitting
+from eigenstream_service.models.cache import NAME_SECONDS, find_model, find_stream
+from eigenstream_service.options import StreamFitOptions
+from eigenstream_service.store import models, tags
+from eigenstream_service.streams.parts import width_of
+
+MODEL = STREAM + "/models/{model}"
+
+
+class ModelPaging(Options, frozen=True):
+    after: Annotated[int, Meta(ge=0, lt=2**31, description="Start after this version.")] = 0
+    limit: Limit = 100
+
+
+class ModelFormat(Options, frozen=True):
+    format: Annotated[
+        Literal["json", "zarr"], Meta(description="zarr gives the model's file, zipped.")
+    ] = "json"
+
+
+class TableFormat(Options, frozen=True):
+    format: ReplyFormat = None
+
+
+class LoadingsQuery(TableFormat, frozen=True):
+    rotation: Annotated[Literal["varimax"] | None, Meta(description="Rotate the loadings.")] = None
+
+
+@operation(
+    "POST", f"{STREAM}/models", body=StreamFitOptions, reply=schemas.Model, status=201, keyed=True
+)
+async def fit_model(call: Call[Options]) -> Response:
+    """Decompose the acknowledged rows into a new model. `Prefer: respond-async` makes it a job.
+
+    A model's zipped file as the body publishes that model instead.
+    """
+    name, context = call.stream, call.context
+    database, settings = context.database, context.settings
+    if await call.starts_with(zipped.MAGIC):
+        record, retry = await call.file()
+        model = await asyncio.to_thread(sound_model, record)
+        reply = await asyncio.to_thread(fitting.publish, database, settings, name, model, retry)
+    else:
+        given, body = await call.options(StreamFitOptions)
+        arguments = (name, StreamFitOptions(**given), call.retry(body))
+        if b"respond-async" in call.headers.get(b"prefer", b"").lower():
+            reply = await asyncio.to_thread(fitting.submit, database, settings, *arguments)
+        else:
+            fit = partial(
+                context.offload.run,
+                width_of(await context.names.stream(name)),
+                fitting.fit_now,
+                *arguments,
+            )
+            reply = await asyncio.get_running_loop().run_in_executor(context.fit_threads, fit)
+    if reply.status == 202:
+        return job_response(reply)
+    await asyncio.sleep(NAME_SECONDS)
+    response, version = keyed_response(reply), str(json.loads(reply.body)["version"])
+    response.headers.update({MODEL_HEADER: version, "Location": f"{call.scope['path']}/{version}"})
+    return response
+
+
+@operation("GET", f"{STREAM}/models", reply=schemas.Page[schemas.Model])
+async def list_models(call: Call[ModelPaging]) -> Response:
+    """The stream's models, oldest first."""
+    name, limit = call.stream, call.query.limit
+
+    def page(connection: Connection) -> str:
+        stream = find_stream(connection, name)
+        found = models.page(connection, stream.id, call.query.after, limit + 1)
+        items = [schemas.Model.model_validate_json(summary) for summary in found[:limit]]
+        following = call.page_after(items[-1].version) if found[limit:] else None
+        return schemas.Page[schemas.Model](items=items, next=following).model_dump_json()
+
+    return json_response(await call.context.read(page))
+
+
+@operation("GET", MODEL, reply=schemas.Model)
+async def get_model(call: Call[ModelFormat]) -> Response:
+    """A model's summary, or its file."""
+    name, reference = call.stream, call.path_value("model")
+
+    def summary(connection: Connection) -> tuple[int, Response]:
+        key = find_model(connection, name, reference)
+        return key.version, json_response(models.summary(connection, key.id) or "")
+
+    if call.query.format == "json":
+        version, response = await call.context.read(summary)
+    else:
+        version, model = await call.context.names.model(name, reference)
+        response = await asyncio.to_thread(file_response, model, f"{name}-{version}")
+    response.headers[MODEL_HEADER] = str(version)
+    return response
+
+
+@operation("DELETE", MODEL, status=204)
+async def delete_model(call: Call[Options]) -> Response:
+    """Delete a model that has no tag. Its version is never used again."""
+    name, reference = call.stream, call.path_value("model")
+
+    def delete(connection: Connection) -> None:
+        key = find_model(connection, name, reference)
+        tagged = tags.of_stream(connection, find_stream(connection, name).id)
+        if held := [tag for tag, version in tagged.items() if version == key.version]:
+            message = f"model {key.version} is tagged {listing(held)}; move or delete that first"
+            raise NotPossible("model_tagged", message)
+        models.delete(connection, key.id)
+
+    await call.context.write(name, delete)
+    await asyncio.sleep(NAME_SECONDS)
+    return Response(status_code=204)
+
+
+@operation("GET", f"{MODEL}/components", reply=schemas.Rows)
+async def get_components(call: Call[TableFormat]) -> Response:
+    """The axes, of unit length: a row for each component."""
+    return await _table(call, lambda model: Sheet(model.columns, model.components))
+
+
+@operation("GET", f"{MODEL}/loadings", reply=schemas.Rows)
+async def get_loadings(call: Call[LoadingsQuery]) -> Response:
+    """Each axis times the root of its eigenvalue: a row for each component."""
+    rotated = call.query.rotation is not None
+    return await _table(call, lambda m: Sheet(m.columns, m.varimax() if rotated else m.loadings))
+
+
+@operation("GET", f"{MODEL}/variance", reply=schemas.Rows)
+async def get_variance(call: Call[TableFormat]) -> Response:
+    """Each component's variance, its share, and the share so far."""
+    return await _table(call, Model.variance_table)
+
+
+async def _table(call: Call[TableFormat], sheet_of: Callable[[Model], Sheet]) -> Response:
+    reply_format = negotiate(call.query.format, call.headers.get(b"accept"))
+    version, model = await call.context.names.model(call.stream, call.path_value("model"))
+    return await asyncio.to_thread(
+        lambda: sheet_response(sheet_of(model), version, reply_format, rows_json)
+    )

@@ -1,0 +1,215 @@
+"""Imports: a source that the service can reach becomes a part of a stream, or several."""
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+from sqlalchemy import Connection
+
+from eigenstream.compute.accumulating import accumulate_batches
+from eigenstream.compute.walks import Parts
+from eigenstream.data.routing import UNSPLIT
+from eigenstream.errors import Invalid, NotPossible, quote
+from eigenstream.io.sources.opener import Opener
+from eigenstream.io.sources.read_positions import Extent, Remainder
+from eigenstream.options import SourceOptions, narrowed, option_fields, parse_options
+from eigenstream_service.jobs import queue
+from eigenstream_service.jobs.queue import Lease
+from eigenstream_service.jobs.roots import check_links, resolve_source
+from eigenstream_service.jobs.savepoints import Savepoints
+from eigenstream_service.options import (
+    PlacedSourceOptions,
+    StreamSettings,
+    settings_of,
+    with_request,
+)
+from eigenstream_service.runtime import metrics
+from eigenstream_service.schemas import ImportResult
+from eigenstream_service.settings import Settings
+from eigenstream_service.store import parts, read_positions, streams
+from eigenstream_service.store.database import Database
+from eigenstream_service.store.parts import Part, Piece
+from eigenstream_service.store.streams import Stream
+from eigenstream_service.streams.idempotency import Reply, Retry
+from eigenstream_service.streams.lookup import check_parts
+from eigenstream_service.streams.parts import piece_of
+from eigenstream_service.streams.payloads import parse_schema, schema_text
+from eigenstream_service.streams.placement import MAIN, is_expired, part_for, routing_of
+
+
+class ImportOptions(PlacedSourceOptions, frozen=True, kw_only=True):
+    """What to import, and how to read it."""
+
+    source: Annotated[
+        str, Meta(max_length=4096, description="A path, glob or s3:// URL under an allowed root.")
+    ]
+    mode: Annotated[
+        Literal["replace", "append"],
+        Meta(description="Read the source anew, or only what it has gained since its last import."),
+    ] = "replace"
+
+
+@dataclass(frozen=True)
+class _Target:
+    options: StreamSettings
+    #: The path, and which variable.
+    source: str
+    #: UNSPLIT if a column sends rows to parts.
+    part: str
+    #: What has been read already, if this adds to it.
+    extent: str | None
+    #: The parts that this replaces.
+    replaced: frozenset[int]
+
+
+def submit(
+    database: Database, settings: Settings, name: str, given: Mapping[str, Any], retry: Retry | None
+) -> Reply:
+    def make_request(connection: Connection, stream: Stream) -> dict[str, Any]:
+        reading = {k: v for k, v in given.items() if k in option_fields(PlacedSourceOptions)}
+        request = {
+            "path": resolve_source(given["source"], settings.allow_source),
+            "part": reading.pop("part", None),
+            "mode": given.get("mode"),
+            "options": reading,
+        }
+        _target(connection, stream, request)
+        return request
+
+    return queue.submit(database, settings, "import", name, retry, make_request)
+
+
+def run(database: Database, settings: Settings, lease: Lease) -> None:
+    request = json.loads(lease.job.request)
+    # The roots, or the links, may have changed while the job waited.
+    path = resolve_source(request["path"], settings.allow_source)
+    check_links(path, settings.allow_source)
+    while not _read_and_commit(database, settings, lease, request, path):
+        pass
+
+
+def _read_and_commit(
+    database: Database, settings: Settings, lease: Lease, request: dict[str, Any], path: str
+) -> bool:
+    """False if the stream changed meanwhile, so that the source must be read again."""
+    with database.read() as connection:
+        before = lease.stream(connection)
+        target = _target(connection, before, request)
+    reading = narrowed(SourceOptions, target.options)
+    opener = Opener(reading, parse_schema(before.schema), settings.max_columns)
+    routing = routing_of(settings_of(before.settings), target.options, settings.max_parts)
+    savepoints = Savepoints(database, lease, [before.settings, before.schema, target.extent])
+    remainder, earlier = _remainder(opener, path, target, savepoints)
+
+    def save(done: int, so_far: Callable[[], Parts]) -> None:
+        savepoints.offer(lambda: (remainder.extent(done), so_far()))
+
+    found = accumulate_batches(
+        opener, remainder, lease.report, routing=routing, earlier=earlier, save=save
+    )
+    schema, dropped = found[UNSPLIT].schema, sum(moments.dropped for moments in found.values())
+    named = {name or target.part: moments for name, moments in found.items() if moments.rows}
+    kept = {name: m for name, m in named.items() if not is_expired(name, target.options)}
+    accepted = sum(moments.rows for moments in kept.values())
+    result = ImportResult(
+        stream=before.name,
+        part=target.part or None,
+        accepted=accepted,
+        dropped=dropped + sum(moments.rows for moments in named.values()) - accepted,
+        labels=list(schema.labels),
+        dropped_columns=list(schema.masked),
+    )
+    pieces = {name: piece_of(moments) for name, moments in kept.items()}
+    with database.write(before.name) as connection:
+        stream = lease.stream(connection)
+        current = _target(connection, stream._replace(settings=before.settings), request)
+        if (current.extent, stream.settings) != (target.extent, before.settings) or (
+            schema.columns and parse_schema(stream.schema) not in (None, schema)
+        ):
+            return False
+        if pieces:
+            streams.change(connection, stream, schema=schema_text(schema))
+        _store(connection, settings, stream, current, pieces, len(schema.columns))
+        read_positions.put(
+            connection, stream.id, target.source, target.part, json.dumps(remainder.extent())
+        )
+        lease.finish(connection, result.model_dump_json())
+    metrics.ROWS_ACCEPTED.inc(accepted)
+    return True
+
+
+def _remainder(
+    opener: Opener, path: str, target: _Target, savepoints: Savepoints
+) -> tuple[Remainder, Parts | None]:
+    if (saved := savepoints.load()) is not None:
+        remainder = Remainder(opener, path, saved[0])
+        if remainder.is_possible():  # or else the source was rewritten while the job waited
+            return remainder, saved[1]
+    extent: Extent = json.loads(target.extent or "{}")
+    return Remainder(opener, path, extent), None
+
+
+def _store(
+    connection: Connection,
+    settings: Settings,
+    stream: Stream,
+    target: _Target,
+    pieces: dict[str, Piece],
+    width: int,
+) -> None:
+    for part_id in target.replaced:
+        parts.delete(connection, part_id)
+    if target.extent is None:
+        for name in read_positions.of_source(connection, stream.id, target.source):
+            if UNSPLIT in (name, target.part):
+                read_positions.delete(connection, stream.id, target.source, name)
+    existing = parts.find_many(connection, [(stream.id, name) for name in pieces])
+    check_parts(connection, settings, stream, len(pieces) - len(existing))
+    for name, piece in pieces.items():
+        if (part := existing.get((stream.id, name))) is None:
+            _check_free(name, None, target.source)
+            part = parts.create(connection, stream.id, name, width, target.source)
+            parts.set_checkpoint(connection, part, piece.payload, piece.rows)
+        else:
+            _check_free(name, part, target.source)
+            parts.append(connection, [(part.id, piece)])
+
+
+def _target(connection: Connection, stream: Stream, request: dict[str, Any]) -> _Target:
+    """An import never replaces other rows unasked, and never holds one source twice unasked."""
+    given = request["options"] | {"part": request["part"]}
+    checked = parse_options(PlacedSourceOptions, given)
+    options = with_request(settings_of(stream.settings), {n: getattr(checked, n) for n in given})
+    if "\0" in (options.variable or ""):
+        raise Invalid("invalid_option", "variable holds a null character")
+    appends = request.get("mode") == "append"
+    if appends and options.missing == "mean":
+        raise Invalid("invalid_option", "missing=mean needs the whole source; use mode replace")
+    suffix = f":{options.variable}" if options.variable else ""
+    source = request["path"] + suffix
+    read = read_positions.of_source(connection, stream.id, source)
+    own = {part.id for part in parts.of_source(connection, stream.id, source)}
+    if options.part_by is not None or options.time_column is not None:
+        extent = read.get(UNSPLIT) if appends else None
+        return _Target(options, source, UNSPLIT, extent, frozenset(() if extent else own))
+    is_named = request["part"] is not None or checked.time is not None
+    name = part_for(options, time.time()) if is_named else Path(request["path"]).name + suffix
+    part = parts.find(connection, stream.id, name)
+    _check_free(name, part, part.source if part and part.source and request["part"] else source)
+    if appends and part and part.source == source and name in read:
+        return _Target(options, source, name, read[name], frozenset())
+    replaced = (own if UNSPLIT in read else set()) | ({part.id} if part else set())
+    return _Target(options, source, name, None, frozenset(replaced))
+
+
+def _check_free(name: str, part: Part | None, source: str) -> None:
+    if name == MAIN or (part and part.source is None):
+        message = f"chunks feed the part {quote(name)}; give another as part, or delete it"
+        raise NotPossible("part_in_use", message)
+    if part and part.source != source:
+        advice = "give a new name as part, or this one to replace it"
+        raise NotPossible("part_in_use", f"the part {quote(name)} holds another source; {advice}")

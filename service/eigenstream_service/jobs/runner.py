@@ -1,0 +1,136 @@
+"""The job process. A web worker starts it when jobs wait. It ends when idle, or with it."""
+
+import logging
+import os
+import select
+import signal
+import sys
+import threading
+import time
+
+from eigenstream.compute.allocator import keep_freed_memory
+from eigenstream.compute.clusters import connected
+from eigenstream_service.jobs import imports, projections
+from eigenstream_service.jobs.queue import Lease, LeaseLost
+from eigenstream_service.models import fitting
+from eigenstream_service.problems import problem, problem_of
+from eigenstream_service.runtime.logs import configure_logs
+from eigenstream_service.schemas import Problem
+from eigenstream_service.settings import Settings
+from eigenstream_service.store import jobs, open_database
+from eigenstream_service.store.faults import is_disk_full, is_unavailable
+
+_IDLE_SECONDS = 60.0
+_POLL_SECONDS = 0.05
+_HEARTBEAT_SECONDS = 0.25
+_RETRY_SECONDS = 0.5
+_MOST_CRASHES = 5
+_KINDS = {"import": imports.run, "projection": projections.run, "fit": fitting.run}
+
+_log = logging.getLogger("eigenstream_service.jobs.runner")
+
+
+class Runner:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._database = open_database(settings.database_url, settings.data_dir)
+        self._lease: Lease | None = None
+
+    def run_until_idle(self) -> None:
+        threading.Thread(target=self._heartbeat, daemon=True).start()
+        last_work = time.monotonic()
+        while time.monotonic() - last_work < _IDLE_SECONDS:
+            try:
+                self.hand_back()  # a job is still held if the database failed during it
+                if self._run_next():
+                    last_work = time.monotonic()
+                else:
+                    time.sleep(_POLL_SECONDS)
+            except Exception as error:
+                if not (is_unavailable(error) or is_disk_full(error)):
+                    raise
+                _log.exception("the database cannot be used; jobs wait for it")
+                time.sleep(_RETRY_SECONDS)
+
+    def hand_back(self) -> None:
+        """Let another runner start on the job now, rather than when the lease lapses."""
+        if lease := self._lease:
+            with self._database.write() as connection:
+                jobs.update_held(connection, lease.job, state="queued")
+            self._lease = None
+
+    def _run_next(self) -> bool:
+        with self._database.read() as connection:
+            if jobs.claimable(connection) is None:
+                return False
+        with self._database.write() as connection:
+            if (job := jobs.claim(connection)) is None:
+                return False
+        self._lease = Lease(job)
+        if (failure := self._attempt(self._lease)) is not None:
+            with self._database.write() as connection:
+                jobs.update_held(connection, job, state="failed", outcome=failure.model_dump_json())
+        self._lease = None
+        facts = {"job": job.id, "kind": job.kind, "code": failure and failure.code}
+        _log.info("job ended", extra={"facts": facts})
+        return True
+
+    def _attempt(self, lease: Lease) -> Problem | None:
+        if lease.job.crashes >= _MOST_CRASHES:
+            detail = f"the job's process died {_MOST_CRASHES} times; it may lack memory"
+            return problem(500, "job_crashed", detail)
+        try:
+            with connected(None if lease.job.kind == "fit" else self._settings.scheduler):
+                _KINDS[lease.job.kind](self._database, self._settings, lease)
+        except LeaseLost:
+            pass
+        except Exception as error:
+            if is_unavailable(error):
+                raise
+            failure = problem_of(error)
+            if failure.status == 500 and isinstance(error, OSError):
+                return problem(400, "unreadable_source", f"a file cannot be used: {error}")
+            if failure.status >= 500:
+                _log.exception("job %d failed", lease.job.id)
+            return failure
+        return None
+
+    def _heartbeat(self) -> None:
+        while True:
+            time.sleep(_HEARTBEAT_SECONDS)
+            try:
+                if lease := self._lease:
+                    with self._database.write() as connection:
+                        lease.lost = not jobs.update_held(
+                            connection, lease.job, progress=lease.progress
+                        )
+            except Exception:
+                _log.exception("the lease was not renewed")
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the worker, which ends this
+    os.nice(10)  # requests come first
+    keep_freed_memory()
+    settings = Settings.handed_over()
+    configure_logs(settings.log_level)
+    runner = Runner(settings)
+    # A supervisor may signal every process. Python writes to this at once, whatever it is doing.
+    signalled, signalling = os.pipe()
+    os.set_blocking(signalling, False)
+    signal.set_wakeup_fd(signalling)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+
+    def end_with_worker() -> None:
+        select.select([sys.stdin, signalled], [], [])  # the worker closes the pipe, or dies
+        try:
+            runner.hand_back()
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=end_with_worker, daemon=True).start()
+    runner.run_until_idle()
+
+
+if __name__ == "__main__":
+    main()

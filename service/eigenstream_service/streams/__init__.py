@@ -1,0 +1,1 @@
+"""Rows into a stream, and the parts that hold them."""
