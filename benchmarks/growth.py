@@ -12,7 +12,7 @@ import scipy.sparse
 import eigenstream as es
 from benchmarks import data, load, report
 from benchmarks.timing import best
-from eigenstream.io.formats import JSON, Hints
+from eigenstream.io.formats import JSON, ReadContext
 from eigenstream.options import ReadOptions
 from eigenstream_service import Client
 
@@ -57,7 +57,7 @@ def _local(folder):
         body = json.dumps(
             pd.DataFrame(data.rows(count, 32)).add_prefix("x").to_dict("records")
         ).encode()
-        return partial(JSON.read, body, Hints(ReadOptions()))
+        return partial(JSON.read, body, ReadContext(ReadOptions()))
 
     def gaps(count):
         rows = data.rows(count, 32)

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import eigenstream as es
-from eigenstream.io.formats import Hints, gzip_bodies, npy_tables, sniff
+from eigenstream.io.formats import ReadContext, gzip_bodies, npy_tables, sniff
 from eigenstream.options import ReadOptions
 from eigenstream_service.cli import main
 from tests.answers import F4, assert_eigenvalues, close, correlated, two_pass
@@ -26,7 +26,7 @@ from tests.writers import WRITERS, arrow_bytes, labelled, parquet_bytes
 
 ROWS = correlated(40, 3)
 FRAME = labelled(ROWS)
-HINTS = Hints(ReadOptions(), max_bytes=8_000_000)
+HINTS = ReadContext(ReadOptions(), max_bytes=8_000_000)
 
 
 def read(data):

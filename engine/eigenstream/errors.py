@@ -45,7 +45,7 @@ class TooLarge(EigenstreamError):
     """Past a stated limit."""
 
 
-class Placed:
+class error_location:  # a class, since a generator would cost a microsecond for each block
     """Gives errors in a block of rows their place: `first` rows come before it, in `file`."""
 
     def __init__(self, first: int, file: str | None = None) -> None:

@@ -128,7 +128,7 @@ def test_a_source_that_cannot_be_cut_is_projected_on_a_worker_that_may_die(
     model, scores = es.fit(ROWS, n_components=2), []
     with clusters.connected(cluster.address):
         for batch in applying.project_source(model, str(path), BulkProjectOptions(), Mock()):
-            for sheet in batch.sheets:
+            for sheet in batch.tables:
                 scores.append(sheet.values)
                 if len(scores) == 2:
                     holders = [w for w, keys in cluster.client.has_what().items() if keys]

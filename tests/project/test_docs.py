@@ -9,7 +9,7 @@ from eigenstream.options import (
     SourceOptions,
     option_fields,
 )
-from eigenstream_service.http.routes import OPERATIONS
+from eigenstream_service.http.routes import ROUTES
 from eigenstream_service.http.routing import STREAM
 from eigenstream_service.settings import Settings
 from tests.answers import ROOT
@@ -21,7 +21,7 @@ def missing(names, *pages):
 
 
 def test_every_route():
-    routes = (f"`{op.method} {op.path.replace(STREAM, '…')}`" for op in OPERATIONS)
+    routes = (f"`{op.method} {op.path.replace(STREAM, '…')}`" for op in ROUTES)
     assert missing(routes, "http.md") == []
 
 
@@ -29,7 +29,7 @@ def test_every_option():
     kinds = (SourceOptions, FitOptions, BulkProjectOptions, DiagnoseOptions)
     shared = {f"`{name}`" for kind in kinds for name in option_fields(kind)}
     assert missing(shared, "options.md") == []
-    kinds = [kind for op in OPERATIONS for kind in (op.query, op.body) if isinstance(kind, type)]
+    kinds = [kind for op in ROUTES for kind in (op.query, op.body) if isinstance(kind, type)]
     assert (
         missing(
             {f"`{n}`" for kind in kinds for n in option_fields(kind)} - shared,

@@ -16,7 +16,7 @@ from eigenstream.compute.wide.choice import NARROW_COLUMNS, choose
 from eigenstream.data.routing import UNROUTED, UNSPLIT
 from eigenstream.data.rows import checked_counts, checked_weights
 from eigenstream.data.tables import MAX_FIELDS, Table
-from eigenstream.errors import Placed, Unreadable, quote
+from eigenstream.errors import Unreadable, error_location, quote
 from eigenstream.io.sources.matrices import Matrix
 from eigenstream.io.sources.opener import Opener
 from eigenstream.model.fitted import Model
@@ -115,14 +115,14 @@ def _sized(
         if isinstance(batch, Table):
             head = batch if len(batch.values) else None
         else:
-            with Placed(0, batch.file):
+            with error_location(0, batch.file):
                 head = batch.head()
         if head is not None:
             break
     else:
         return seen, 0, 0
     if (width := head.values.shape[1]) > NARROW_COLUMNS or memory is not None:
-        with Placed(0, getattr(seen[-1], "file", None)):
+        with error_location(0, getattr(seen[-1], "file", None)):
             width = len(schema_of(head, opener, UNROUTED).columns)
     is_finite = isinstance(source, list | tuple | str | os.PathLike) or hasattr(source, "shape")
     if not (is_finite or hasattr(source, "dims")) or (width <= NARROW_COLUMNS and memory is None):

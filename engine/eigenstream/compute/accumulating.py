@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eigenstream.compute.clusters import result_of
-from eigenstream.compute.memory_plan import band_bytes_for
+from eigenstream.compute.memory_plan import block_bytes_for
 from eigenstream.compute.reduction import Save, blas_for_one_walk, cluster_for, reduce_source
 from eigenstream.compute.walks import Parts, Recipe, Walk, wrong_length
 from eigenstream.data.gaps import with_gaps_marked
@@ -16,7 +16,7 @@ from eigenstream.data.routing import UNROUTED, UNSPLIT, Routing
 from eigenstream.data.schema import Schema
 from eigenstream.data.selection import select_to_accumulate
 from eigenstream.data.tables import Table, check_width
-from eigenstream.errors import EigenstreamError, Invalid, Placed
+from eigenstream.errors import EigenstreamError, Invalid, error_location
 from eigenstream.io.sources.blocks import Block, Source
 from eigenstream.io.sources.opener import Opener
 from eigenstream.moments.moments import Moments
@@ -96,7 +96,7 @@ class _Total(ExitStack):
             self._add_block(Block(batch), self._rows)
             return
         try:
-            with Placed(0, batch.file):
+            with error_location(0, batch.file):
                 self._add_source(batch)
         except EigenstreamError as error:
             if batch.first and not batch.is_addressable and error.row is not None:
@@ -147,7 +147,7 @@ class _Total(ExitStack):
 
     def _walk_through(self, source: Source) -> None:
         self._rows += source.first if source.is_addressable else 0
-        for block in source.blocks(source.first, source.size, band_bytes_for(self._job.memory)):
+        for block in source.blocks(source.first, source.size, block_bytes_for(self._job.memory)):
             self._rows += block.skipped
             self._add_block(block, self._rows)
             self._job.progress(block.end, source.size)
@@ -160,7 +160,7 @@ class _Total(ExitStack):
             return
         if self._walk is None:
             if self._recipe is None:
-                with Placed(0, block.file):
+                with error_location(0, block.file):
                     self._fix_columns(schema_of(block.table, self._job.opener, self._job.routing))
             assert self._recipe is not None
             self.enter_context(blas_for_one_walk(len(self._recipe.schema.columns)))

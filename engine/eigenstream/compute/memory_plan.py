@@ -23,7 +23,7 @@ class Plan:
     workers: int
     #: How many Moments one task merges.
     fan_in: int
-    band_bytes: int
+    block_bytes: int
 
 
 def parse_memory(memory: int | str | None) -> int | None:
@@ -39,18 +39,18 @@ def parse_memory(memory: int | str | None) -> int | None:
     raise Invalid("invalid_option", f"memory={quote(memory)}: give a size such as 500MB or 2GB")
 
 
-def band_bytes_for(memory: int | None) -> int:
+def block_bytes_for(memory: int | None) -> int:
     return (memory or DEFAULT_MEMORY) // 16
 
 
 def plan_pass(source: Source, columns: int, memory: int | None) -> Plan:
     """A `memory` that even one task cannot meet is an error. The default gives way instead."""
     budget = memory or DEFAULT_MEMORY
-    band_bytes = band_bytes_for(memory)
+    block_bytes = block_bytes_for(memory)
     square = 8 * columns**2
     # A walk holds the sum of its latest tiles, the total before them, and the merge of the two.
     task = 3 * square + 8 * columns * (3 * tile_rows(columns) // 2 + 1536)
-    task += source.footprint(band_bytes)
+    task += source.footprint(block_bytes)
     if memory is not None and task > memory:
         raise TooLarge(
             "memory_budget",
@@ -60,7 +60,7 @@ def plan_pass(source: Source, columns: int, memory: int | None) -> Plan:
     # The tree holds up to fan_in − 1 finished Moments at each level.
     fan_in, waiting = (8, 28) if 28 * square < budget // 16 else (2, 12)
     workers = max(1, min(cores(), (budget - waiting * square) // task))
-    return Plan(runs_of(source, columns), workers, fan_in, band_bytes)
+    return Plan(runs_of(source, columns), workers, fan_in, block_bytes)
 
 
 def runs_of(source: Source, columns: int, longest: int | None = None) -> list[tuple[int, int]]:

@@ -48,7 +48,7 @@ def reduce_source(
             save(stage[-1][1], total.copy().pop)
         return total[0]
     if cluster:
-        whole = source.run(source.first, source.size, plan.band_bytes)
+        whole = source.run(source.first, source.size, plan.block_bytes)
         parts: Parts = result_of(
             cluster.submit(_task, recipe, whole, pure=False), partial(report, source.first)
         )
@@ -71,7 +71,7 @@ def _walk(
     source: Source, recipe: Recipe, plan: Plan, start: int, stop: int, report: Report
 ) -> Parts:
     def reported() -> Iterator[Block]:
-        for block in source.blocks(start, stop, plan.band_bytes):
+        for block in source.blocks(start, stop, plan.block_bytes):
             yield block
             report(block.end)
 
@@ -97,7 +97,7 @@ class _Graph:
         self._totals: list[Any] = []
         walk, merge = (delayed(partial(f, recipe), pure=False) for f in (_task, Recipe.merge))
         for stage in stages:
-            level = [walk(source.run(start, stop, plan.band_bytes)) for start, stop in stage]
+            level = [walk(source.run(start, stop, plan.block_bytes)) for start, stop in stage]
             self._sizes |= {
                 t.key: stop - start for t, (start, stop) in zip(level, stage, strict=True)
             }

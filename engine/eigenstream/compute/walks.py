@@ -13,7 +13,7 @@ from eigenstream.data.routing import UNROUTED, UNSPLIT, Routing
 from eigenstream.data.schema import Schema
 from eigenstream.data.selection import Selection, select_to_accumulate
 from eigenstream.data.tables import Table
-from eigenstream.errors import Invalid, Placed
+from eigenstream.errors import Invalid, error_location
 from eigenstream.io.sources.blocks import Block, dense_blocks
 from eigenstream.linalg.sparse_rows import is_sparse
 from eigenstream.moments.accumulator import Accumulator
@@ -93,7 +93,7 @@ class Walk:
         for piece in [block] if self._takes_as_it_is(block.table.values) else dense_blocks(block):
             if count := piece.table.values.shape[0]:
                 place = position + piece.first - block.first
-                with Placed(place if piece.file is None else piece.first, piece.file):
+                with error_location(place if piece.file is None else piece.first, piece.file):
                     self._add(piece.table, place)
                 self._seen += count
 

@@ -1,4 +1,4 @@
-"""Rows on their way in (Table) and on their way out (Sheet)."""
+"""Rows on their way in (Table) and on their way out (ResultTable)."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -52,7 +52,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ResultTable:
     """A result: named columns of numbers, and the labels that travel with its rows."""
 
     columns: Names

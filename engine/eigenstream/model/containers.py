@@ -9,12 +9,12 @@ import numpy as np
 
 from eigenstream.data.frames import as_table, is_dask_array, is_one_row
 from eigenstream.data.grids import Axis, Grid, split_axes
-from eigenstream.data.tables import Sheet, Table, check_real_matrix
+from eigenstream.data.tables import ResultTable, Table, check_real_matrix
 from eigenstream.data.xarrays import axes_of, data_array, is_xarray, over_rows
-from eigenstream.errors import Placed
+from eigenstream.errors import error_location
 from eigenstream.options import ApplyOptions
 
-Operation = Callable[[Table, Any], Sheet]
+Operation = Callable[[Table, Any], ResultTable]
 
 
 def apply_to(
@@ -28,11 +28,11 @@ def apply_to(
         found = Grid.of([axes[position] for position in features])
         ordered = array.transpose(*(array.dims[position] for position in rows + features)).data
         matrix = ordered.reshape((-1, math.prod(found.shape)))
-        values, sheet = _on_matrix(
+        values, result = _on_matrix(
             matrix, Table(np.empty(0), found.names(), grid=found), operation, options
         )
         return over_rows(
-            array, tuple(array.dims[i] for i in rows), values, output_dim, sheet.columns
+            array, tuple(array.dims[i] for i in rows), values, output_dim, result.columns
         )
     shape = getattr(data, "shape", ())
     if grid and len(shape) > 2 and shape[-len(grid.shape) :] == grid.shape:
@@ -59,18 +59,18 @@ def _split(axes: list[Axis], grid: Grid | None) -> tuple[list[int], list[int]]:
 
 def _on_matrix(
     matrix: Any, template: Table, operation: Operation, options: ApplyOptions
-) -> tuple[Any, Sheet]:
-    def on(block: np.ndarray) -> Sheet:
+) -> tuple[Any, ResultTable]:
+    def on(block: np.ndarray) -> ResultTable:
         return operation(replace(template, values=as_table(block).values), options)
 
     if not is_dask_array(matrix):
-        sheet = on(matrix)
-        return sheet.values, sheet
+        result = on(matrix)
+        return result.values, result
     check_real_matrix(matrix.dtype, matrix.shape)
     sample = on(np.empty((0, matrix.shape[1])))
 
     def on_block(block: np.ndarray, block_info: dict[int, Any]) -> np.ndarray:
-        with Placed(int(np.nan_to_num(block_info[0]["array-location"][0][0]))):
+        with error_location(int(np.nan_to_num(block_info[0]["array-location"][0][0]))):
             return on(block).values
 
     whole_rows = matrix.rechunk({1: -1})

@@ -13,7 +13,7 @@ from eigenstream.analyses.rotation import varimax
 from eigenstream.data.gaps import with_gaps_marked
 from eigenstream.data.schema import Schema, interned, numbered, positions
 from eigenstream.data.selection import select_to_apply, with_absent_columns
-from eigenstream.data.tables import Cells, Sheet, Table, check_values
+from eigenstream.data.tables import Cells, ResultTable, Table, check_values
 from eigenstream.data.xarrays import maps
 from eigenstream.errors import Invalid
 from eigenstream.linalg.sparse_rows import is_sparse
@@ -118,13 +118,13 @@ class Model:
         return Schema(names, (), names)
 
     def varimax(self) -> np.ndarray:
-        """(k, d) The loadings, rotated to be easier to read. Scores are not affected."""
+        """(k, d) The loadings, rotated to be easier to read. Results are not affected."""
         return varimax(self.loadings)
 
-    def variance_table(self) -> Sheet:
+    def variance_table(self) -> ResultTable:
         """A row per component."""
         names = ("explained_variance", "explained_variance_ratio", "cumulative_ratio")
-        return Sheet(names, np.column_stack([getattr(self, name) for name in names]))
+        return ResultTable(names, np.column_stack([getattr(self, name) for name in names]))
 
     def project(self, rows: Any, **options: Any) -> Any:
         """(n, d) rows → (n, k) scores.
@@ -178,26 +178,26 @@ class Model:
         monitor = self._monitors.get(n_components or self.n_components)
         return monitor is not None and monitor.knows_limits(alpha)
 
-    def diagnose_table(self, table: Table, options: DiagnoseOptions) -> Sheet:
+    def diagnose_table(self, table: Table, options: DiagnoseOptions) -> ResultTable:
         values, labels = _select(table, self.schema, self.columns, options)
         monitor, wanted = self.monitor(options.n_components), options.contributions
         statistics = monitor.statistics(values, options.missing, options.alpha, wanted)
-        return Sheet(monitor.names(wanted), cast(statistics, options.dtype), labels)
+        return ResultTable(monitor.names(wanted), cast(statistics, options.dtype), labels)
 
-    def project_table(self, table: Table, options: ProjectOptions) -> Sheet:
+    def project_table(self, table: Table, options: ProjectOptions) -> ResultTable:
         """`project`, with labels."""
         values, labels = _select(table, self.schema, self.columns, options)
         scores = self._projector.scores(values, self._kept(options.n_components), options.missing)
         if options.normalize:
             normalize(scores)
-        return Sheet(numbered("PC", scores.shape[1], 1), cast(scores, options.dtype), labels)
+        return ResultTable(numbered("PC", scores.shape[1], 1), cast(scores, options.dtype), labels)
 
-    def denoise_table(self, table: Table, options: ApplyOptions) -> Sheet:
+    def denoise_table(self, table: Table, options: ApplyOptions) -> ResultTable:
         values, labels = _select(table, self.schema, self.columns, options)
         scores = self._projector.scores(values, self._kept(options.n_components), options.missing)
-        return Sheet(self.columns, cast(self._projector.rows(scores), options.dtype), labels)
+        return ResultTable(self.columns, cast(self._projector.rows(scores), options.dtype), labels)
 
-    def reconstruct_table(self, table: Table, options: ApplyOptions) -> Sheet:
+    def reconstruct_table(self, table: Table, options: ApplyOptions) -> ResultTable:
         names = self.score_schema.columns
         if is_sparse(table.values):
             raise Invalid("unsupported_source", "scores are dense; convert them with toarray()")
@@ -211,11 +211,11 @@ class Model:
             positions(numbered("PC", self._kept(options.n_components), 1), names)
             scores = scores[:, : options.n_components]
         scores = scores.astype(np.float64, copy=False)
-        # Scores are uncorrelated, so the best estimate of a missing one is its mean.
+        # Results are uncorrelated, so the best estimate of a missing one is its mean.
         estimated = scores if options.missing == "error" else np.where(np.isnan(scores), 0, scores)
         check_values(estimated, names)
         rows = self._projector.rows(scores if options.missing == "drop" else estimated)
-        return Sheet(self.columns, cast(rows, options.dtype), labels)
+        return ResultTable(self.columns, cast(rows, options.dtype), labels)
 
     def plot(self, rows: Any = None, **options: Any) -> dict[str, Any]:
         """Plotly figures by name: "scree", "loadings" and "circle", and with rows "scores",

@@ -9,7 +9,7 @@ import numpy as np
 from eigenstream.data.rows import Rows
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_VALUE, check_values
-from eigenstream.errors import Placed
+from eigenstream.errors import error_location
 from eigenstream.linalg.centring import buffer_like, centre, subtract_row
 from eigenstream.linalg.gram import DIRECT_COLUMNS, add_gram
 from eigenstream.linalg.sparse_rows import dense_tiles, is_sound, nearly_centred, transposed
@@ -103,7 +103,7 @@ class Accumulator:
             not self._is_diagonal and (is_weighted or count < _GATHER_ROWS)
         ):
             for start, tile in dense_tiles(values):
-                with Placed(start):
+                with error_location(start):
                     self.add(rows.beside(slice(start, start + len(tile)), tile))
             return
         weights, counts = (np.ones(count) if v is None else v for v in (rows.weights, rows.counts))

@@ -110,12 +110,12 @@ def _scores(model: Model, sample: Sample, dimensions: int, omission: str) -> Fig
             "camera": {"eye": {"x": 1.5, "y": 1.5, "z": 0.9}, "center": {"z": -0.15}},
         }
         return Figure(
-            "scores_3d", "Scores in 3-D", caption, traces, layout(520, scene=scene), omission
+            "scores_3d", "Results in 3-D", caption, traces, layout(520, scene=scene), omission
         )
     # Equal units, or distances and angles would mislead.
     equal = {"scaleanchor": "x"} if len(sample.scores) > 1 else {}
     settings = layout(520, xaxis=axis(titles[0]), yaxis=axis(titles[1], **equal))
-    return Figure("scores", "Scores", caption, traces, settings, omission)
+    return Figure("scores", "Results", caption, traces, settings, omission)
 
 
 def _groups(cells: Cells, label: str | None) -> list[tuple[str, Any, Json]]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from eigenstream.compute.accumulating import Progress
 from eigenstream.compute.applying import opener_for
-from eigenstream.compute.memory_plan import band_bytes_for
+from eigenstream.compute.memory_plan import block_bytes_for
 from eigenstream.data.schema import respell
 from eigenstream.data.tables import Cells, Table
-from eigenstream.errors import Invalid, Placed
+from eigenstream.errors import Invalid, error_location
 from eigenstream.model.fitted import Model
 from eigenstream.options import DiagnoseOptions, FigureOptions, ProjectOptions, narrowed
 
@@ -94,9 +94,9 @@ def sample_of(model: Model, source: str, options: FigureOptions, progress: Progr
         if isinstance(batch, Table):
             sample.add(batch)
             continue
-        with Placed(0, batch.file):
-            for block in batch.blocks(0, batch.size, band_bytes_for(None)):
-                with Placed(block.first, block.file):
+        with error_location(0, batch.file):
+            for block in batch.blocks(0, batch.size, block_bytes_for(None)):
+                with error_location(block.first, block.file):
                     sample.add(block.table)
                 progress(block.end, batch.size)
     return sample

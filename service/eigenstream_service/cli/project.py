@@ -8,7 +8,7 @@ import click
 
 from eigenstream.compute.applying import project_source
 from eigenstream.compute.clusters import connected
-from eigenstream.io.writers.results import flat_sheets
+from eigenstream.io.writers.results import flat_tables
 from eigenstream.io.writers.table_files import write_csv
 from eigenstream.io.writers.targets import provenance, save_scores
 from eigenstream.options import BulkProjectOptions
@@ -42,6 +42,6 @@ def command(
     with connected(scheduler), progress_bar("Projecting") as progress:
         batches = project_source(model, for_cluster(source, scheduler), options, progress)
         if output is None:
-            write_csv(flat_sheets(batches), sys.stdout.buffer, {})
+            write_csv(flat_tables(batches), sys.stdout.buffer, {})
         else:
             save_scores(batches, output, provenance(model, file=Path(model_path).name))

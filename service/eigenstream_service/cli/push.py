@@ -16,7 +16,7 @@ from eigenstream.io.sources.live_text import Feed
 from eigenstream_service.cli.flags import flags_for, given_options
 from eigenstream_service.cli.progress import progress_bar
 from eigenstream_service.client import DEFAULT_URL, token_from_environment
-from eigenstream_service.client.batches import PARCEL_BYTES
+from eigenstream_service.client.batches import BATCH_BYTES
 from eigenstream_service.client.connection import Connection, ServiceError
 from eigenstream_service.client.push import Push, Tally
 from eigenstream_service.options import PlacedSourceOptions
@@ -109,7 +109,7 @@ def _send_standard_input(push: Push, flush_every: float, progress: Progress) -> 
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-    push.send_stream(feed.tables(push.hints, PARCEL_BYTES, flush_every))
+    push.send_stream(feed.tables(push.context, BATCH_BYTES, flush_every))
 
 
 def _warn(failure: ServiceError) -> None:

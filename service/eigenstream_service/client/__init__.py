@@ -17,7 +17,7 @@ from eigenstream.data.frames import as_table, is_one_row
 from eigenstream.io import zipped
 from eigenstream.model.diagnostics import Diagnosis
 from eigenstream_service import schemas
-from eigenstream_service.client.batches import Parcel, parcels_of
+from eigenstream_service.client.batches import RequestBatch, batches_of
 from eigenstream_service.client.connection import Connection, ServiceError
 from eigenstream_service.client.sending import each_reply, key_of, post_rows
 
@@ -79,11 +79,11 @@ class Client:
         path, key = stream_path(stream, "chunks"), key or secrets.token_hex(16)
         total = schemas.ChunkReply(stream=stream, accepted=0, dropped=0, labels=[])
 
-        def send(parcel: Parcel) -> httpx.Response:
-            return post_rows(self._connection, path, parcel, options, key_of(key, parcel.first))
+        def send(batch: RequestBatch) -> httpx.Response:
+            return post_rows(self._connection, path, batch, options, key_of(key, batch.first))
 
         try:
-            for response in each_reply(_parcels(rows, options), send):
+            for response in each_reply(_batches(rows, options), send):
                 reply = schemas.ChunkReply.model_validate_json(response.content, extra="ignore")
                 total.accepted += reply.accepted
                 total.dropped += reply.dropped
@@ -266,12 +266,12 @@ class Client:
     ) -> Iterator[httpx.Response]:
         query = options | {"format": reply_format, "labels": ()}
 
-        def send(parcel: Parcel) -> httpx.Response:
-            response = post_rows(self._connection, stream_path(stream, action), parcel, query, {})
+        def send(batch: RequestBatch) -> httpx.Response:
+            response = post_rows(self._connection, stream_path(stream, action), batch, query, {})
             query["model"] = response.headers["eigenstream-model"]  # one model for all the rows
             return response
 
-        return each_reply(_parcels(rows, options), send)
+        return each_reply(_batches(rows, options), send)
 
     def _numbers(self, stream: str, action: str, rows: Any, options: dict[str, Any]) -> np.ndarray:
         replies = self._apply(stream, action, rows, options, "npy")
@@ -279,11 +279,11 @@ class Client:
         return values[0] if is_one_row(rows) else values
 
 
-def _parcels(rows: Any, options: Mapping[str, Any]) -> Iterator[Parcel]:
+def _batches(rows: Any, options: Mapping[str, Any]) -> Iterator[RequestBatch]:
     table = as_table(rows, options.get("variable"))
     if not table.values.shape[0]:
-        return iter([Parcel(0, np.empty(table.values.shape), None, {})])
-    return parcels_of(table, 0, options.get("part_by"), options.get("variable"))
+        return iter([RequestBatch(0, np.empty(table.values.shape), None, {})])
+    return batches_of(table, 0, options.get("part_by"), options.get("variable"))
 
 
 def _json(options: Mapping[str, Any]) -> bytes:

@@ -15,13 +15,13 @@ from eigenstream.io.formats.arrow import arrow_tables
 from eigenstream.linalg.sparse_rows import dense_tiles, is_sparse
 from eigenstream.options import Names
 
-PARCEL_BYTES = 2**22
+BATCH_BYTES = 2**22
 
 _LARGEST = np.finfo(np.float64).max
 
 
 @dataclass(frozen=True)
-class Parcel:
+class RequestBatch:
     #: How many rows come before it in its file or array.
     first: int
     values: np.ndarray
@@ -34,11 +34,11 @@ class Parcel:
     def __len__(self) -> int:
         return len(self.values)
 
-    def rows(self, start: int, stop: int) -> "Parcel":
+    def rows(self, start: int, stop: int) -> "RequestBatch":
         cells = {index: column[start:stop] for index, column in self.cells.items()}
         return replace(self, first=self.first + start, values=self.values[start:stop], cells=cells)
 
-    def halves(self) -> list["Parcel"]:
+    def halves(self) -> list["RequestBatch"]:
         return [self.rows(0, len(self) // 2), self.rows(len(self) // 2, len(self))]
 
     @cached_property
@@ -82,13 +82,13 @@ class Parcel:
         return msgspec.json.encode({"columns": self.names, "rows": rows}, enc_hook=str)
 
 
-def parcels_of(
+def batches_of(
     table: Table, first: int = 0, part_by: str | None = None, variable: str | None = None
-) -> Iterator[Parcel]:
+) -> Iterator[RequestBatch]:
     """The cuts depend on the table alone. The field `part_by` keeps its spelling, as in 007."""
     if is_sparse(table.values):  # no format on the wire is
         for start, tile in dense_tiles(table.values):
-            yield from parcels_of(replace(table, values=tile.copy()), first + start)
+            yield from batches_of(replace(table, values=tile.copy()), first + start)
         return
     values, fields = table.values, set(table.non_numeric)
     if part_by is not None and table.names and table.read_cells and not table.labels:
@@ -100,7 +100,9 @@ def parcels_of(
     ordered = sorted(fields)
     cells = dict(zip(ordered, table.cells(ordered) if ordered else [], strict=True))
     is_vector = bool(table.labels) and table.labels == table.non_numeric
-    whole = Parcel(first, values, table.names, cells, (variable or "vector") if is_vector else None)
-    step = max(1, PARCEL_BYTES // max(1, values.shape[1] * values.itemsize))
+    whole = RequestBatch(
+        first, values, table.names, cells, (variable or "vector") if is_vector else None
+    )
+    step = max(1, BATCH_BYTES // max(1, values.shape[1] * values.itemsize))
     for start in range(0, len(values), step):
         yield whole.rows(start, start + step)

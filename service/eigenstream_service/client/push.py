@@ -19,26 +19,26 @@ import xxhash
 
 from eigenstream import accumulate
 from eigenstream.compute.accumulating import Progress
-from eigenstream.compute.memory_plan import band_bytes_for
+from eigenstream.compute.memory_plan import block_bytes_for
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_FIELDS, Table
-from eigenstream.errors import EigenstreamError, Invalid, Placed
-from eigenstream.io.formats import Hints
+from eigenstream.errors import EigenstreamError, Invalid, error_location
+from eigenstream.io.formats import ReadContext
 from eigenstream.io.sources.blocks import Block, Source, dense_blocks
 from eigenstream.io.sources.matrices import Matrix
 from eigenstream.io.sources.opener import Opener
 from eigenstream.io.zipped import to_zip
 from eigenstream.options import SourceOptions, narrowed, parse_options
 from eigenstream_service.client import stream_path
-from eigenstream_service.client.batches import PARCEL_BYTES, Parcel, parcels_of
+from eigenstream_service.client.batches import BATCH_BYTES, RequestBatch, batches_of
 from eigenstream_service.client.connection import Connection, ServiceError
 from eigenstream_service.client.sending import each_reply, key_of, post_rows
 from eigenstream_service.options import PLACING, ChunkOptions, StreamSettings, with_request
 
 #: A wrong address should not take the whole patience to report.
 _FIRST_CONTACT_SECONDS = 5
-_BAND_BYTES = band_bytes_for(None)
-_STAGE_BYTES = 2**28
+_BLOCK_BYTES = block_bytes_for(None)
+_RUN_BYTES = 2**28
 #: With any of these, the service must see the rows themselves.
 _NEEDING_ROWS = (
     "columns",
@@ -80,57 +80,57 @@ class Push:
         # A line of numbers may be a header that the stream knows.
         fields = (*described.get("columns", ()), *described.get("labels", ()))
         self._opener = Opener(self._reading, Schema(fields=fields), MAX_FIELDS)
-        self.hints = Hints(self._reading, fields)
+        self.context = ReadContext(self._reading, fields)
 
     def send_source(self, location: str, progress: Progress, is_repeatable: bool = True) -> None:
-        for batch in self._opener.batches(location):
-            if isinstance(batch, Table):
-                self.send_stream([batch])
+        for source in self._opener.batches(location):
+            if isinstance(source, Table):
+                self.send_stream([source])
                 continue
-            with Placed(0, batch.file):
-                if isinstance(batch, Matrix):
-                    self._send_array(batch, batch.location if is_repeatable else None, progress)
+            with error_location(0, source.file):
+                if isinstance(source, Matrix):
+                    self._send_array(source, source.location if is_repeatable else None, progress)
                     continue
-                blocks = batch.blocks(0, batch.size, _BAND_BYTES)
+                blocks = source.blocks(0, source.size, _BLOCK_BYTES)
                 for file, own in groupby(blocks, lambda block: block.file):
                     key_for = partial(self._key, file if is_repeatable else None)
-                    self._send_blocks(own, key_for, partial(_report, progress, batch))
+                    self._send_blocks(own, key_for, partial(_report, progress, source))
 
     def send_stream(self, tables: Iterable[Table]) -> None:
         """Rows that cannot be read again, each table as soon as it comes."""
         key, first = secrets.token_hex(16), 0
         iterator = iter(tables)
         while True:
-            with Placed(first):
+            with error_location(first):
                 if (table := next(iterator, None)) is None:
                     return
-            self._deliver(self._parcels(Block(table, first)), key, None)
+            self._deliver(self._batches(Block(table, first)), key, None)
             first += len(table.values)
 
     def _send_array(self, matrix: Matrix, name: str | None, progress: Progress) -> None:
-        """Where it can, it sends a stage's Moments in place of its rows."""
+        """Where it can, it sends a run's Moments in place of its rows."""
         blocks = _dense(matrix, 0, matrix.size)
         first = next((block for block in blocks if len(block.table.values)), None)
-        key = self._key(name, next(self._parcels(first))) if first else ""
-        for start, stop in _stages(matrix):
+        key = self._key(name, next(self._batches(first))) if first else ""
+        for start, stop in _runs(matrix):
             if not self._sends_moments(matrix, start, stop, key):
                 blocks = _dense(matrix, start, stop)
                 self._send_blocks(blocks, lambda _: key, partial(_report, progress, matrix))
             progress(stop, matrix.size)
 
     def _sends_moments(self, matrix: Matrix, start: int, stop: int, key: str) -> bool:
-        """After any refusal the rows go instead, and get their own verdict. Their first parcel has
-        the same key, so the stage cannot count both ways."""
+        """After any refusal the rows go instead, and get their own verdict. Their first batch has
+        the same key, so the run cannot count both ways."""
         saves_little = (stop - start) * matrix.unit_bytes < max(
-            PARCEL_BYTES, 64 * matrix.layout.width**2
+            BATCH_BYTES, 64 * matrix.layout.width**2
         )
         if saves_little or any(getattr(self._options, name) for name in _NEEDING_ROWS):
             return False
-        stage = copy.copy(matrix)
-        stage.first, stage.size = start, stop
+        run = copy.copy(matrix)
+        run.first, run.size = start, stop
         query = {name: self._query.get(name) for name in ("part", "time")}
         try:
-            body = to_zip(accumulate(stage))
+            body = to_zip(accumulate(run))
             headers = key_of(key, start)
             response = self._connection.request("POST", self._moments_path, query, body, headers)
         except EigenstreamError as error:
@@ -143,38 +143,38 @@ class Push:
     def _send_blocks(
         self,
         blocks: Iterator[Block],
-        key_for: Callable[[Parcel], str],
+        key_for: Callable[[RequestBatch], str],
         report: Callable[[int], None],
     ) -> None:
         """The next block is read and encoded while this one is sent."""
 
-        def read() -> tuple[Block, list[Parcel]] | None:
+        def read() -> tuple[Block, list[RequestBatch]] | None:
             if (block := next(blocks, None)) is None:
                 return None
             if block.table.read_cells is None:  # an array's reader may reuse the block's memory
                 values = np.require(block.table.values, requirements="O")
                 block = block._replace(table=replace(block.table, values=values))
-            return block, [parcel for parcel in self._parcels(block) if parcel.encoded]
+            return block, [batch for batch in self._batches(block) if batch.encoded]
 
         key = None
         with ThreadPoolExecutor(1) as reader:
             reading = reader.submit(read)
             while found := reading.result():
-                reading, (block, parcels) = reader.submit(read), found
+                reading, (block, batches) = reader.submit(read), found
                 self.tally.dropped += block.skipped
-                if parcels:
-                    self._deliver(parcels, key := key or key_for(parcels[0]), block.file)
+                if batches:
+                    self._deliver(batches, key := key or key_for(batches[0]), block.file)
                 report(block.end)
 
-    def _parcels(self, block: Block) -> Iterator[Parcel]:
-        return parcels_of(block.table, block.first, self._options.part_by, self._options.variable)
+    def _batches(self, block: Block) -> Iterator[RequestBatch]:
+        return batches_of(block.table, block.first, self._options.part_by, self._options.variable)
 
-    def _key(self, location: str | None, parcel: Parcel) -> str:
+    def _key(self, location: str | None, batch: RequestBatch) -> str:
         """A file is known by its name, its first row and where it is sent. So it can be moved, or
         mended from the row that was refused, and a new file under an old name is still new."""
         if location is None:
             return secrets.token_hex(16)
-        placing, row = [self._query.get(option) for option in PLACING], parcel.rows(0, 1)
+        placing, row = [self._query.get(option) for option in PLACING], batch.rows(0, 1)
         facts = [self._salt, os.path.basename(location), placing, row.names, row.cells]
         digest = xxhash.xxh3_128_hexdigest(
             json.dumps(facts, default=str).encode() + row.values.astype("<f8").tobytes()
@@ -182,13 +182,13 @@ class Push:
         self._seen[digest] += 1  # a twin in another folder of the same run
         return f"push-{digest}-{self._seen[digest]}"
 
-    def _deliver(self, parcels: Iterable[Parcel], key: str, file: str | None) -> None:
-        deque(each_reply(parcels, partial(self._post, key), file), maxlen=0)
+    def _deliver(self, batches: Iterable[RequestBatch], key: str, file: str | None) -> None:
+        deque(each_reply(batches, partial(self._post, key), file), maxlen=0)
 
-    def _post(self, key: str, parcel: Parcel) -> None:
+    def _post(self, key: str, batch: RequestBatch) -> None:
         try:
             response = post_rows(
-                self._connection, self._path, parcel, self._query, key_of(key, parcel.first)
+                self._connection, self._path, batch, self._query, key_of(key, batch.first)
             )
         except ServiceError as error:
             if error.code != "key_reused":
@@ -199,9 +199,9 @@ class Push:
                     "Push only the new rows, or use --again to add the whole file once more"
                 )
                 raise Invalid("source_changed", message, 1) from None
-            self.tally.already_there += len(parcel)  # they were sent under other options
+            self.tally.already_there += len(batch)  # they were sent under other options
         else:
-            self._count(response, len(parcel))
+            self._count(response, len(batch))
 
     def _count(self, response: httpx.Response, rows: int) -> None:
         if "idempotent-replayed" in response.headers and not response.extensions["retried"]:
@@ -213,12 +213,12 @@ class Push:
 
 
 def _dense(matrix: Matrix, start: int, stop: int) -> Iterator[Block]:
-    return chain.from_iterable(map(dense_blocks, matrix.blocks(start, stop, _BAND_BYTES)))
+    return chain.from_iterable(map(dense_blocks, matrix.blocks(start, stop, _BLOCK_BYTES)))
 
 
-def _stages(matrix: Matrix) -> Iterator[tuple[int, int]]:
+def _runs(matrix: Matrix) -> Iterator[tuple[int, int]]:
     """Cut at the array's own chunks, in the same places on every run."""
-    start, rows = 0, max(1, _STAGE_BYTES // matrix.unit_bytes)
+    start, rows = 0, max(1, _RUN_BYTES // matrix.unit_bytes)
     while start < matrix.size:
         index = bisect_left(matrix.starts, start + rows)
         stop = matrix.starts[index] if index < len(matrix.starts) else matrix.size

@@ -1,12 +1,12 @@
-"""Sending parcels of rows, halving any that the service finds too large."""
+"""Sending batches of rows, halving any that the service finds too large."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import httpx
 
-from eigenstream.errors import Placed
-from eigenstream_service.client.batches import Parcel
+from eigenstream.errors import error_location
+from eigenstream_service.client.batches import RequestBatch
 from eigenstream_service.client.connection import Connection, ServiceError
 
 _TOO_LARGE = ("body_too_large", "reply_too_large")
@@ -15,17 +15,17 @@ Answer = TypeVar("Answer")
 
 
 def each_reply(
-    parcels: Iterable[Parcel], send: Callable[[Parcel], Answer], file: str | None = None
+    batches: Iterable[RequestBatch], send: Callable[[RequestBatch], Answer], file: str | None = None
 ) -> Iterator[Answer]:
     """One at a time, so that what has been sent is always the first so many rows."""
-    for parcel in parcels:
+    for batch in batches:
         try:
-            with Placed(parcel.first, file):
-                answer = send(parcel)
+            with error_location(batch.first, file):
+                answer = send(batch)
         except ServiceError as error:
-            if error.code not in _TOO_LARGE or len(parcel) < 2:
+            if error.code not in _TOO_LARGE or len(batch) < 2:
                 raise
-            yield from each_reply(parcel.halves(), send, file)
+            yield from each_reply(batch.halves(), send, file)
         else:
             yield answer
 
@@ -33,17 +33,17 @@ def each_reply(
 def post_rows(
     connection: Connection,
     path: str,
-    parcel: Parcel,
+    batch: RequestBatch,
     query: Mapping[str, Any],
     headers: Mapping[str, str],
 ) -> httpx.Response:
-    body, known = parcel.encoded
+    body, known = batch.encoded
     return connection.request(
         "POST", path, query, body, {"Content-Type": known.media_types[0], **headers}
     )
 
 
 def key_of(key: str, first: int) -> dict[str, str]:
-    """A parcel's key is its first row's. Were the rows ever cut otherwise, the first parcel to
+    """A batch's key is its first row's. Were the rows ever cut otherwise, the first batch to
     differ would meet its key with another body, and be refused rather than counted again."""
     return {"Idempotency-Key": f"{key}:{first}" if first else key}

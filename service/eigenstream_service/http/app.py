@@ -15,9 +15,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from eigenstream.compute.allocator import keep_freed_memory
 from eigenstream_service.http.auth import DOCS_ASSETS, check_request
-from eigenstream_service.http.openapi import add_operation, complete_document
+from eigenstream_service.http.openapi import add_route, complete_document
 from eigenstream_service.http.replies import problem_response
-from eigenstream_service.http.routes import OPERATIONS
+from eigenstream_service.http.routes import ROUTES
 from eigenstream_service.http.routing import STREAM_PREFIX, observe
 from eigenstream_service.http.web import add_page
 from eigenstream_service.problems import problem, problem_of
@@ -26,11 +26,7 @@ from eigenstream_service.runtime.offloading import end_with_parent
 from eigenstream_service.schemas import Problem
 from eigenstream_service.settings import Settings
 
-_BUSIEST = {
-    (operation.method, operation.path.rpartition("/")[2]): operation
-    for operation in OPERATIONS
-    if operation.busy
-}
+_BUSIEST = {(route.method, route.path.rpartition("/")[2]): route for route in ROUTES if route.busy}
 
 
 def create_app(settings: Settings) -> ASGIApp:
@@ -51,8 +47,8 @@ def create_app(settings: Settings) -> ASGIApp:
         lifespan=lifespan,
         exception_handlers={HTTPException: _routing_problem},
     )
-    for operation in OPERATIONS:
-        add_operation(api, operation)
+    for route in ROUTES:
+        add_route(api, route)
     add_page(api)
     complete_document(api)
 
@@ -65,9 +61,9 @@ def create_app(settings: Settings) -> ASGIApp:
                 return await _refusal("guard", scope, problem_of(error))(scope, receive, send)
             # FastAPI's layers cost more than a one-row projection, so the busiest routes skip them.
             stream, _, action = path.removeprefix(STREAM_PREFIX).partition("/")
-            if stream and (operation := _BUSIEST.get((scope["method"], action))):
+            if stream and (route := _BUSIEST.get((scope["method"], action))):
                 scope["path_params"] = {"stream": stream}
-                return await (await operation.answer(scope, receive))(scope, receive, send)
+                return await (await route.answer(scope, receive))(scope, receive, send)
         return await api(scope, receive, send)
 
     return app

@@ -15,7 +15,7 @@ from eigenstream_service import schemas
 from eigenstream_service.http.calls import STREAM_NAME
 from eigenstream_service.http.replies import MODEL_HEADER, PROBLEM_JSON
 from eigenstream_service.http.routes.tags import TagOptions
-from eigenstream_service.http.routing import Operation
+from eigenstream_service.http.routing import Route
 from eigenstream_service.jobs.imports import ImportOptions
 from eigenstream_service.jobs.projections import ProjectionOptions
 from eigenstream_service.options import TAG_NAME, StreamFitOptions, StreamSettings
@@ -84,24 +84,24 @@ _PROBLEM = {
 }
 
 
-def add_operation(api: FastAPI, operation: Operation) -> None:
+def add_route(api: FastAPI, route: Route) -> None:
     async def endpoint(request: Request) -> Response:
-        return await operation.answer(request.scope, request.receive)
+        return await route.answer(request.scope, request.receive)
 
-    handler = operation.handler
+    handler = route.handler
     api.add_api_route(
-        operation.path.replace("{part}", "{part:path}"),  # a part's name may hold a slash
+        route.path.replace("{part}", "{part:path}"),  # a part's name may hold a slash
         endpoint,
-        methods=[operation.method],
+        methods=[route.method],
         name=handler.__name__,
         operation_id=handler.__name__,
         description=inspect.getdoc(handler),
         tags=[handler.__module__.rpartition(".")[2]],
-        status_code=operation.status,
-        response_model=None if isinstance(operation.reply, str) else operation.reply,
-        response_class=Response if isinstance(operation.reply, str) else JSONResponse,
-        responses=_responses(operation),
-        openapi_extra=_request(operation),
+        status_code=route.status,
+        response_model=None if isinstance(route.reply, str) else route.reply,
+        response_class=Response if isinstance(route.reply, str) else JSONResponse,
+        responses=_responses(route),
+        openapi_extra=_request(route),
     )
 
 
@@ -121,12 +121,12 @@ def complete_document(api: FastAPI) -> None:
     api.openapi = document  # type: ignore[method-assign]
 
 
-def _request(operation: Operation) -> dict[str, Any]:
+def _request(route: Route) -> dict[str, Any]:
     parameters = [
         {"name": name, "in": "path", "required": True} | _PATH_PARAMETERS[name]
-        for name in re.findall(r"{(\w+)}", operation.path)
+        for name in re.findall(r"{(\w+)}", route.path)
     ]
-    for name, field in option_fields(operation.query).items():
+    for name, field in option_fields(route.query).items():
         schema = _option_schema(field)
         described = {"name": name, "in": "query", "description": schema.pop("description")}
         # A query leaves an option out; it has no null.
@@ -134,12 +134,12 @@ def _request(operation: Operation) -> dict[str, Any]:
             schema |= kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
         style = {"explode": False} if is_list(field.type) else {}
         parameters.append(described | {"required": field.required, "schema": schema} | style)
-    if operation.keyed:
+    if route.keyed:
         parameters.append(_KEY)
-    if operation.body is StreamFitOptions:
+    if route.body is StreamFitOptions:
         parameters.append(_PREFER)
     request: dict[str, Any] = {"parameters": parameters}
-    if isinstance(body := operation.body, type):
+    if isinstance(body := route.body, type):
         request["requestBody"] = _options_body(body)
     elif body == "file":
         request["requestBody"] = {"required": True, "content": _FILE}
@@ -169,9 +169,9 @@ def _options_body(kind: type[Options]) -> dict[str, Any]:
     return {"required": bool(schema["required"]), "content": content | files}
 
 
-def _responses(operation: Operation) -> dict[int | str, dict[str, Any]]:
+def _responses(route: Route) -> dict[int | str, dict[str, Any]]:
     success: dict[str, Any] = {}
-    if operation.reply in (
+    if route.reply in (
         schemas.Scores,
         schemas.Rows,
         schemas.Model,
@@ -180,18 +180,18 @@ def _responses(operation: Operation) -> dict[int | str, dict[str, Any]]:
         schemas.Comparison,
     ):
         success["headers"] = {MODEL_HEADER: {"schema": {"type": "integer"}}}
-    if "format" in option_fields(operation.query):
+    if "format" in option_fields(route.query):
         tables = {
             known.media_types[0]: _BINARY if known.magic else {"schema": _TEXT}
             for known in FORMATS
             if known.write
         }
-        is_file = operation.reply is schemas.Model
+        is_file = route.reply is schemas.Model
         success["content"] = _FILE if is_file else tables
-    if isinstance(operation.reply, str):
-        text = {"text/html" if operation.reply == "page" else "text/plain": {"schema": _TEXT}}
-        success["content"] = _FILE if operation.reply == "file" else text
-    responses: dict[int | str, dict[str, Any]] = {operation.status: success}
-    if operation.body is StreamFitOptions:
+    if isinstance(route.reply, str):
+        text = {"text/html" if route.reply == "page" else "text/plain": {"schema": _TEXT}}
+        success["content"] = _FILE if route.reply == "file" else text
+    responses: dict[int | str, dict[str, Any]] = {route.status: success}
+    if route.body is StreamFitOptions:
         responses[202] = {"model": schemas.Job, "description": "With Prefer: respond-async."}
     return responses | {"4XX": _PROBLEM, "5XX": _PROBLEM}

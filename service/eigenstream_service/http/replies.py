@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from eigenstream import Model, Moments
-from eigenstream.data.tables import Sheet
+from eigenstream.data.tables import ResultTable
 from eigenstream.errors import listing
 from eigenstream.io import zipped
 from eigenstream.io.formats import FORMATS, JSON, Format, named
@@ -32,7 +32,7 @@ ReplyFormat = Annotated[
 Limit = Annotated[int, Meta(ge=1, le=1000, description="The most items on a page.")]
 
 #: JSON has room for the model and more, so each kind of reply writes its own.
-JsonWriter = Callable[[Sheet, int], bytes]
+JsonWriter = Callable[[ResultTable, int], bytes]
 
 _PROBLEM_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -59,24 +59,26 @@ def file_response(value: Model | Moments, stem: str) -> Response:
     return Response(zipped.to_zip(value), 200, disposition, zipped.MEDIA_TYPE)
 
 
-def sheet_response(
-    sheet: Sheet, version: int, reply_format: Format, write_json: JsonWriter
+def table_response(
+    result: ResultTable, version: int, reply_format: Format, write_json: JsonWriter
 ) -> Response:
     write = reply_format.write
-    body = write(sheet) if write else write_json(sheet, version)
+    body = write(result) if write else write_json(result, version)
     return Response(body, 200, {MODEL_HEADER: str(version)}, reply_format.media_types[0])
 
 
-def scores_json(sheet: Sheet, version: int) -> bytes:
-    return json_tables.write(sheet, {"model": version}, "scores")
+def scores_json(result: ResultTable, version: int) -> bytes:
+    return json_tables.write(result, {"model": version}, "scores")
 
 
-def rows_json(sheet: Sheet, version: int) -> bytes:
-    return json_tables.write(sheet, {"model": version, "columns": sheet.columns}, "rows")
+def rows_json(result: ResultTable, version: int) -> bytes:
+    return json_tables.write(result, {"model": version, "columns": result.columns}, "rows")
 
 
-def diagnosis_json(model: Model, options: DiagnoseOptions, sheet: Sheet, version: int) -> bytes:
-    found = model.monitor(options.n_components).diagnosis(sheet.values, options.alpha)
+def diagnosis_json(
+    model: Model, options: DiagnoseOptions, result: ResultTable, version: int
+) -> bytes:
+    found = model.monitor(options.n_components).diagnosis(result.values, options.alpha)
     members: dict[str, Any] = {"model": version}
     for name, value in vars(found).items():
         if not name.endswith("_contributions"):
@@ -87,7 +89,7 @@ def diagnosis_json(model: Model, options: DiagnoseOptions, sheet: Sheet, version
     if options.missing == "drop":
         verdicts = zip(found.outlier.tolist(), np.isnan(found.t2).tolist(), strict=True)
         members["outlier"] = [None if is_dropped else flag for flag, is_dropped in verdicts]
-    return json_tables.with_labels(members, sheet)
+    return json_tables.with_labels(members, result)
 
 
 @lru_cache(maxsize=64)

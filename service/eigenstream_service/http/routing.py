@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Operation:
+class Route:
     method: str
     path: str
     handler: Handler
@@ -77,13 +77,13 @@ def observe(
         _log.log(level, "request", extra={"facts": facts | {"seconds": round(seconds, 6)}})
 
 
-def operation(method: str, path: str, **details: Any) -> Callable[[Handler], Operation]:
+def route(method: str, path: str, **details: Any) -> Callable[[Handler], Route]:
     """A GET needs any token, and the rest need the highest unless they say otherwise."""
     return partial(
         _declare, method, path, {"needs": Access.READ} | details if method == "GET" else details
     )
 
 
-def _declare(method: str, path: str, details: dict[str, Any], handler: Handler) -> Operation:
+def _declare(method: str, path: str, details: dict[str, Any], handler: Handler) -> Route:
     (query,) = get_args(get_type_hints(handler)["call"])
-    return Operation(method, path, handler, query, **details)
+    return Route(method, path, handler, query, **details)

@@ -15,7 +15,7 @@ from eigenstream.compute.walks import Parts
 from eigenstream.data.routing import UNSPLIT
 from eigenstream.errors import Invalid, NotPossible, quote
 from eigenstream.io.sources.opener import Opener
-from eigenstream.io.sources.read_positions import Extent, Remainder
+from eigenstream.io.sources.read_positions import ReadPositions, Remainder
 from eigenstream.options import SourceOptions, narrowed, option_fields, parse_options
 from eigenstream_service.jobs import queue
 from eigenstream_service.jobs.queue import Lease
@@ -61,7 +61,7 @@ class _Target:
     #: UNSPLIT if a column sends rows to parts.
     part: str
     #: What has been read already, if this adds to it.
-    extent: str | None
+    positions: str | None
     #: The parts that this replaces.
     replaced: frozenset[int]
 
@@ -102,11 +102,11 @@ def _read_and_commit(
     reading = narrowed(SourceOptions, target.options)
     opener = Opener(reading, parse_schema(before.schema), settings.max_columns)
     routing = routing_of(settings_of(before.settings), target.options, settings.max_parts)
-    savepoints = Savepoints(database, lease, [before.settings, before.schema, target.extent])
+    savepoints = Savepoints(database, lease, [before.settings, before.schema, target.positions])
     remainder, earlier = _remainder(opener, path, target, savepoints)
 
     def save(done: int, so_far: Callable[[], Parts]) -> None:
-        savepoints.offer(lambda: (remainder.extent(done), so_far()))
+        savepoints.offer(lambda: (remainder.positions(done), so_far()))
 
     found = accumulate_batches(
         opener, remainder, lease.report, routing=routing, earlier=earlier, save=save
@@ -127,7 +127,7 @@ def _read_and_commit(
     with database.write(before.name) as connection:
         stream = lease.stream(connection)
         current = _target(connection, stream._replace(settings=before.settings), request)
-        if (current.extent, stream.settings) != (target.extent, before.settings) or (
+        if (current.positions, stream.settings) != (target.positions, before.settings) or (
             schema.columns and parse_schema(stream.schema) not in (None, schema)
         ):
             return False
@@ -135,7 +135,7 @@ def _read_and_commit(
             streams.change(connection, stream, schema=schema_text(schema))
         _store(connection, settings, stream, current, pieces, len(schema.columns))
         read_positions.put(
-            connection, stream.id, target.source, target.part, json.dumps(remainder.extent())
+            connection, stream.id, target.source, target.part, json.dumps(remainder.positions())
         )
         lease.finish(connection, result.model_dump_json())
     metrics.ROWS_ACCEPTED.inc(accepted)
@@ -149,8 +149,8 @@ def _remainder(
         remainder = Remainder(opener, path, saved[0])
         if remainder.is_possible():  # or else the source was rewritten while the job waited
             return remainder, saved[1]
-    extent: Extent = json.loads(target.extent or "{}")
-    return Remainder(opener, path, extent), None
+    positions: ReadPositions = json.loads(target.positions or "{}")
+    return Remainder(opener, path, positions), None
 
 
 def _store(
@@ -163,7 +163,7 @@ def _store(
 ) -> None:
     for part_id in target.replaced:
         parts.delete(connection, part_id)
-    if target.extent is None:
+    if target.positions is None:
         for name in read_positions.of_source(connection, stream.id, target.source):
             if UNSPLIT in (name, target.part):
                 read_positions.delete(connection, stream.id, target.source, name)
@@ -194,8 +194,8 @@ def _target(connection: Connection, stream: Stream, request: dict[str, Any]) -> 
     read = read_positions.of_source(connection, stream.id, source)
     own = {part.id for part in parts.of_source(connection, stream.id, source)}
     if options.part_by is not None or options.time_column is not None:
-        extent = read.get(UNSPLIT) if appends else None
-        return _Target(options, source, UNSPLIT, extent, frozenset(() if extent else own))
+        positions = read.get(UNSPLIT) if appends else None
+        return _Target(options, source, UNSPLIT, positions, frozenset(() if positions else own))
     is_named = request["part"] is not None or checked.time is not None
     name = part_for(options, time.time()) if is_named else Path(request["path"]).name + suffix
     part = parts.find(connection, stream.id, name)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from eigenstream.compute.walks import Parts
-from eigenstream.io.sources.read_positions import Extent
+from eigenstream.io.sources.read_positions import ReadPositions
 from eigenstream_service.jobs.queue import Lease, LeaseLost
 from eigenstream_service.store import jobs
 from eigenstream_service.store.database import Database
@@ -25,18 +25,18 @@ class Savepoints:
         self._premises = premises
         self._due = 0.0
 
-    def load(self) -> tuple[Extent, Parts] | None:
+    def load(self) -> tuple[ReadPositions, Parts] | None:
         with self._database.read() as connection:
             state, payloads = jobs.savepoint(connection, self._lease.job.id)
         if state is None or (saved := json.loads(state))["premises"] != self._premises:
             return None
         return saved["extent"], {name: unpack(payload) for name, payload in payloads.items()}
 
-    def offer(self, progress: Callable[[], tuple[Extent, Parts]]) -> None:
+    def offer(self, progress: Callable[[], tuple[ReadPositions, Parts]]) -> None:
         if (start := time.monotonic()) < self._due:
             return
-        extent, parts = progress()
-        state = json.dumps({"premises": self._premises, "extent": extent})
+        positions, parts = progress()
+        state = json.dumps({"premises": self._premises, "extent": positions})
         payloads = {name: pack(moments) for name, moments in parts.items()}
         with self._database.write() as connection:
             # A job that gets further between its crashes is not the cause of them.

@@ -12,9 +12,9 @@ def of_source(connection: Connection, stream_id: int, source: str) -> dict[str, 
     return {row.part: row.extent for row in connection.execute(query)}
 
 
-def put(connection: Connection, stream_id: int, source: str, part: str, extent: str) -> None:
+def put(connection: Connection, stream_id: int, source: str, part: str, positions: str) -> None:
     delete(connection, stream_id, source, part)
-    values = {"stream_id": stream_id, "source": source, "part": part, "extent": extent}
+    values = {"stream_id": stream_id, "source": source, "part": part, "extent": positions}
     connection.execute(extents.insert(), values)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import Table
 from eigenstream.errors import EigenstreamError, Unreadable
-from eigenstream.io.formats import CSV, JSON, NPY, Format, Hints, gzip_bodies, sniff
+from eigenstream.io.formats import CSV, JSON, NPY, Format, ReadContext, gzip_bodies, sniff
 from eigenstream.io.formats.json import json_tables
 from eigenstream.options import ApplyOptions, Names, ReadOptions
 
@@ -28,27 +28,27 @@ class Upload:
     ) -> Table:
         """`schema` and `columns` are what the rows are expected to match."""
         known = schema or Schema()
-        hints = Hints(options, known.fields, self.max_columns, self.max_bytes)
+        context = ReadContext(options, known.fields, self.max_columns, self.max_bytes)
         data = self.data
         if data.startswith(gzip_bodies.MAGIC):
-            data = await asyncio.to_thread(gzip_bodies.decompress, data, hints)
+            data = await asyncio.to_thread(gzip_bodies.decompress, data, context)
         found = self.format if self.format and data else sniff(data)
         if found is NPY:  # nothing is copied
-            return found.read(data, hints)
+            return found.read(data, context)
         if found is JSON and len(data) <= _INLINE_JSON_BYTES:
-            table = json_tables.read_plain_numbers(data, hints)
+            table = json_tables.read_plain_numbers(data, context)
             if table is not None:
                 return table
         if found is not CSV or b"\n" in data or b"\r" in data:
-            return await asyncio.to_thread(found.read, data, hints)
-        return await asyncio.to_thread(_read_one_line, data, hints, known, columns)
+            return await asyncio.to_thread(found.read, data, context)
+        return await asyncio.to_thread(_read_one_line, data, context, known, columns)
 
 
-def _read_one_line(data: bytes, hints: Hints, known: Schema, columns: Names) -> Table:
+def _read_one_line(data: bytes, context: ReadContext, known: Schema, columns: Names) -> Table:
     # `curl -d @file` joins the lines. One line is believed only if it is exactly a known row.
     widths = {len(names) for names in (columns, known.columns, known.fields)} - {0, 1}
     with suppress(EigenstreamError):
-        table = CSV.read(data, hints)
+        table = CSV.read(data, context)
         if table.names is None and table.values.shape[1] in widths:
             return table
     raise Unreadable(

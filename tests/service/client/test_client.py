@@ -27,8 +27,8 @@ def client(server):
 
 
 @pytest.fixture
-def small_parcels(monkeypatch):
-    monkeypatch.setattr(batches, "PARCEL_BYTES", 2400)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_BYTES", 2400)
 
 
 @contextlib.contextmanager
@@ -73,7 +73,7 @@ def test_it_imports_no_server_code():
     }
 
 
-@pytest.mark.usefixtures("small_parcels")
+@pytest.mark.usefixtures("small_batches")
 @pytest.mark.parametrize(
     "rows",
     [
@@ -100,7 +100,7 @@ def test_rows_of_any_kind_go_and_come_back(client, stream, rows):
     assert (found.outlier == expected.outlier).all()
 
 
-@pytest.mark.usefixtures("small_parcels")
+@pytest.mark.usefixtures("small_batches")
 def test_lost_replies_count_nothing_twice(server, stream):
     with losing_replies(server.port, {1, 3, 4, 7, 9}) as url, Client(url) as client:
         assert client.add(stream.name, ROWS).accepted == 300
@@ -109,7 +109,7 @@ def test_lost_replies_count_nothing_twice(server, stream):
     assert stream.describe()["rows"] == 300
 
 
-@pytest.mark.usefixtures("small_parcels")
+@pytest.mark.usefixtures("small_batches")
 def test_a_refusal_names_the_callers_row_and_a_key_resumes(client, stream):
     damaged = ROWS.copy()
     damaged[250, 1] = np.inf
@@ -125,7 +125,7 @@ def test_a_refusal_names_the_callers_row_and_a_key_resumes(client, stream):
 
 
 def test_a_body_over_the_services_limit_is_halved(client, stream, monkeypatch):
-    monkeypatch.setattr(batches, "PARCEL_BYTES", 2**25)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 2**25)
     rows = correlated(250_000, 10)
     assert client.add(stream.name, rows).accepted == len(rows)
     assert_exact(stream.moments().covariance(), np.cov(rows.T))

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from eigenstream_service.http.routes import OPERATIONS
+from eigenstream_service.http.routes import ROUTES
 from tests.answers import F4
 from tests.servers import Server, ok, refused
 
@@ -53,19 +53,19 @@ def test_each_kind_of_token_allows_only_its_share(tmp_path):
     }
     applying = {"project", "reconstruct", "denoise", "diagnose", "figures", "report"}
     with Server(tmp_path, **variables) as server:
-        for operation in OPERATIONS:
-            action = operation.path.rpartition("/")[2]
+        for route in ROUTES:
+            action = route.path.rpartition("/")[2]
             allowed = "a"
-            if operation.method == "GET" or action in applying:
+            if route.method == "GET" or action in applying:
                 allowed = "ria"
             elif action in ("chunks", "moments"):
                 allowed = "ia"
             for token in "riax":
                 path, headers = (
-                    re.sub(r"{\w+}", "1", operation.path),
+                    re.sub(r"{\w+}", "1", route.path),
                     {"Authorization": f"Bearer {token}"},
                 )
-                status = server.client.request(operation.method, path, headers=headers).status_code
+                status = server.client.request(route.method, path, headers=headers).status_code
                 is_public = action in ("healthz", "readyz")
                 expected = None if token in allowed or is_public else 401 if token == "x" else 403
                 assert (status if status in (401, 403) else None) == expected, (path, token)

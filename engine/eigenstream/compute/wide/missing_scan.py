@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from eigenstream.compute.folds import Workers, in_groups
-from eigenstream.compute.wide.tiles import Band, Tiles
+from eigenstream.compute.wide.tiles import RowSpan, Tiles
 from eigenstream.data.grids import Box
 from eigenstream.io.sources.sparse_matrices import SparseMatrix
 
@@ -20,10 +20,10 @@ def with_gaps_settled(tiles: Tiles, workers: Workers) -> Tiles:
     missing, (count, width) = tiles.options.missing, tiles.shape
     if missing == "error" or not (tiles.options.missing_values or _may_have_gaps(tiles)):
         return tiles
-    bands = tiles.bands(max(1, _TILE_CELLS // width))
-    tallest = max(band.stop - band.start for band in bands)
+    spans = tiles.spans(max(1, _TILE_CELLS // width))
+    tallest = max(span.stop - span.start for span in spans)
     boxes = tiles.column_boxes(max(1, _TILE_CELLS // tallest), len(tiles.places))
-    places = [(band, box) for band in bands for box in boxes]
+    places = [(span, box) for span in spans for box in boxes]
     found = workers.fold(partial(_survey, tiles), in_groups(places, _TASKS), operator.add)
     row_gaps, (column_gaps, sums, masses) = found[:count], found[count:].reshape(3, width)
     if not column_gaps.any():
@@ -42,26 +42,26 @@ def with_gaps_settled(tiles: Tiles, workers: Workers) -> Tiles:
 
 def _may_have_gaps(tiles: Tiles) -> bool:
     """Sparse rows are looked through as they are stored."""
-    for part in tiles.parts:
-        if not isinstance(part, SparseMatrix):
+    for matrix in tiles.matrices:
+        if not isinstance(matrix, SparseMatrix):
             return True
-        if any(np.isnan(b.table.values.data).any() for b in part.blocks(0, part.size, 2**26)):
+        if any(np.isnan(b.table.values.data).any() for b in matrix.blocks(0, matrix.size, 2**26)):
             return True
     return False
 
 
-def _survey(tiles: Tiles, places: Sequence[tuple[Band, Box]]) -> np.ndarray:
+def _survey(tiles: Tiles, places: Sequence[tuple[RowSpan, Box]]) -> np.ndarray:
     """Each row's gaps; each column's gaps, the weighted sum of its values, their weight."""
     count, width = tiles.shape
     found = np.zeros(count + 3 * width)
     row_gaps, by_column = found[:count], found[count:].reshape(3, width)
-    for band, box in places:
-        values, span, columns = tiles.raw(band, box), tiles.span(band), tiles.columns_in(box)
+    for span, box in places:
+        values, rows, columns = tiles.raw(span, box), tiles.place_of(span), tiles.columns_in(box)
         gaps = np.isnan(values)
-        row_gaps[span] += np.count_nonzero(gaps, axis=1)
+        row_gaps[rows] += np.count_nonzero(gaps, axis=1)
         by_column[0, columns] += np.count_nonzero(gaps, axis=0)
         if tiles.options.missing == "mean":
-            mass = np.ones(len(values)) if tiles.mass is None else tiles.mass[span]
-            tiles.check(band, box, values := np.where(gaps, 0, values))
+            mass = np.ones(len(values)) if tiles.mass is None else tiles.mass[rows]
+            tiles.check(span, box, values := np.where(gaps, 0, values))
             by_column[1:, columns] += [mass @ values, mass @ ~gaps]
     return found

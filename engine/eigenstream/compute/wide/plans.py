@@ -48,7 +48,7 @@ def _plan_gram(tiles: Tiles, budget: int) -> tuple[list[Box], int]:
     workers = max(1, min(cores(), (budget // 2 - 2 * square) // (square + _BOX_BYTES)))
     room = max(budget - (workers + 2) * square, budget // 4) // workers
     # Joining arrays copies a box, and so does filling its gaps. Decoding needs room as well.
-    copies = 1.4 * (1 + (len(tiles.parts) > 1) + 2 * tiles.has_gaps)
+    copies = 1.4 * (1 + (len(tiles.matrices) > 1) + 2 * tiles.has_gaps)
     column_bytes = count * tiles.cell_bytes
     most = max(1, int(room / copies) // column_bytes)
     return tiles.column_boxes(max(1, _BOX_BYTES // column_bytes), most), workers
@@ -64,7 +64,7 @@ def _most_components(width: int, options: FitOptions, memory: int | None) -> int
 def _plan_iteration(tiles: Tiles, wanted: int, memory: int | None) -> tuple[Iteration, int]:
     (count, width), budget = tiles.shape, memory or DEFAULT_MEMORY
     stored = sum(
-        part.stored if isinstance(part, SparseMatrix) else math.inf for part in tiles.parts
+        matrix.stored if isinstance(matrix, SparseMatrix) else math.inf for matrix in tiles.matrices
     )
     is_sparse = stored < DENSE_ENOUGH * count * len(tiles.places)
     is_sparse &= not (tiles.has_gaps or tiles.options.missing_values)
@@ -81,16 +81,16 @@ def _plan_iteration(tiles: Tiles, wanted: int, memory: int | None) -> tuple[Iter
         )
     basis = min(budget // 3 // vector, 4 * wanted + 24 * block)
     workers = max(1, min(cores(), budget // 3 // (3 * vector * block)))
-    band_bytes = max(budget // 5 // workers, 2**16)
-    size = sum(part.size * part.unit_bytes for part in tiles.parts)
+    block_bytes = max(budget // 5 // workers, 2**16)
+    size = sum(matrix.size * matrix.unit_bytes for matrix in tiles.matrices)
     tasks = min(max(_FEWEST_TASKS, size // _TASK_BYTES), _MOST_TASKS)
     if is_sparse:
-        bands = tiles.bands(math.ceil(count / tasks))
-        return Iteration(SparseRows(tiles, band_bytes), bands, tasks, block, basis), workers
+        spans = tiles.spans(math.ceil(count / tasks))
+        return Iteration(SparseRows(tiles, block_bytes), spans, tasks, block, basis), workers
     row_bytes = len(tiles.places) * tiles.cell_bytes
-    bands = tiles.bands(max(1, min(4 * _BOX_BYTES, band_bytes, size // tasks) // row_bytes))
-    tallest = max(band.stop - band.start for band in bands)
+    spans = tiles.spans(max(1, min(4 * _BOX_BYTES, block_bytes, size // tasks) // row_bytes))
+    tallest = max(span.stop - span.start for span in spans)
     boxes = tiles.column_boxes(
-        max(1, min(4 * _BOX_BYTES, band_bytes) // (tallest * tiles.cell_bytes)), len(tiles.places)
+        max(1, min(4 * _BOX_BYTES, block_bytes) // (tallest * tiles.cell_bytes)), len(tiles.places)
     )
-    return Iteration(DenseRows(tiles, boxes, band_bytes), bands, tasks, block, basis), workers
+    return Iteration(DenseRows(tiles, boxes, block_bytes), spans, tasks, block, basis), workers

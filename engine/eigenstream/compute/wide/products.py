@@ -11,10 +11,10 @@ import numpy as np
 from eigenstream.analyses.pca import Scaling, assemble
 from eigenstream.compute.folds import Workers, in_groups
 from eigenstream.compute.wide.lanczos import largest_eigenpairs
-from eigenstream.compute.wide.tiles import Band, Tiles
+from eigenstream.compute.wide.tiles import RowSpan, Tiles
 from eigenstream.data.grids import Box
 from eigenstream.data.schema import Schema
-from eigenstream.errors import Placed
+from eigenstream.errors import error_location
 from eigenstream.linalg.centring import subtract_row
 from eigenstream.linalg.sparse_rows import as_float64, shifted, transposed
 from eigenstream.model.fitted import Model
@@ -32,20 +32,20 @@ class DenseRows:
 
     tiles: Tiles
     boxes: Sequence[Box]
-    #: What a task may hold of one band. A larger band is read twice in each pass.
-    band_bytes: int
+    #: What a task may hold of one span. A larger span is read twice in each pass.
+    block_bytes: int
 
-    def spread(self, bands: Sequence[Band]) -> Moments:
-        """The bands' Moments, with only the diagonal of the cross-products."""
+    def spread(self, spans: Sequence[RowSpan]) -> Moments:
+        """The spans' Moments, with only the diagonal of the cross-products."""
         tiles, facts = self.tiles, np.empty((3, self.tiles.shape[1]))
         for box in self.boxes:
             columns = tiles.columns_in(box)
             names = tuple(tiles.schema.columns[place] for place in columns)
             accumulator = Accumulator(Schema(names), diagonal=True)
-            for band in bands:
-                values = tiles.read(band, box)
-                with Placed(band.start, tiles.parts[band.part].file):
-                    accumulator.add(tiles.rows(band, values))
+            for span in spans:
+                values = tiles.read(span, box)
+                with error_location(span.start, tiles.matrices[span.matrix].file):
+                    accumulator.add(tiles.rows(span, values))
             found = accumulator.finish()
             facts[:, columns] = found.mean, found.mean_remainder, found.cross_products
         return replace(
@@ -56,39 +56,41 @@ class DenseRows:
             cross_products=facts[2],
         )
 
-    def product(self, scaling: Scaling, vectors: np.ndarray, bands: Sequence[Band]) -> np.ndarray:
+    def product(
+        self, scaling: Scaling, vectors: np.ndarray, spans: Sequence[RowSpan]
+    ) -> np.ndarray:
         """(d, b) vectors → the centred cross-products times them."""
         total = np.zeros(vectors.shape)
-        sums = sum(self._add_band(band, scaling, vectors, total) for band in bands)
+        sums = sum(self._add_span(span, scaling, vectors, total) for span in spans)
         total -= np.outer(scaling.remainder, sums)
         return total
 
-    def _add_band(
-        self, band: Band, scaling: Scaling, vectors: np.ndarray, total: np.ndarray
+    def _add_span(
+        self, span: RowSpan, scaling: Scaling, vectors: np.ndarray, total: np.ndarray
     ) -> Any:
         """Add the product as if the mean had no remainder, and give the sum of the rows' scores."""
-        tiles, count = self.tiles, band.stop - band.start
+        tiles, count = self.tiles, span.stop - span.start
         places = [_as_slice(tiles.columns_in(box)) for box in self.boxes]
-        mass = None if tiles.mass is None else tiles.mass[tiles.span(band), np.newaxis]
-        is_held = count * len(tiles.places) * tiles.cell_bytes <= self.band_bytes
-        held = [tiles.read(band, box) for box in self.boxes] if is_held else []
+        mass = None if tiles.mass is None else tiles.mass[tiles.place_of(span), np.newaxis]
+        is_held = count * len(tiles.places) * tiles.cell_bytes <= self.block_bytes
+        held = [tiles.read(span, box) for box in self.boxes] if is_held else []
 
         def centred(index: int) -> Iterator[tuple[slice, np.ndarray]]:
-            values = held[index] if held else tiles.read(band, self.boxes[index])
+            values = held[index] if held else tiles.read(span, self.boxes[index])
             return _centred_tiles(values, scaling.mean[places[index]])
 
         scores = np.tile(-(scaling.remainder @ vectors), (count, 1))
         for index, columns in enumerate(places):
             own = vectors[columns]
-            for span, tile in centred(index):
-                scores[span] += np.dot(tile, own)
+            for rows, tile in centred(index):
+                scores[rows] += np.dot(tile, own)
                 # The last box's tiles complete their rows' scores, so they are used again at once.
                 if index == len(places) - 1:
-                    scores[span] *= 1 if mass is None else mass[span]
-                    total[columns] += np.dot(tile.T, scores[span])
+                    scores[rows] *= 1 if mass is None else mass[span]
+                    total[columns] += np.dot(tile.T, scores[rows])
         for index, columns in enumerate(places[:-1]):
-            for span, tile in centred(index):
-                total[columns] += np.dot(tile.T, scores[span])
+            for rows, tile in centred(index):
+                total[columns] += np.dot(tile.T, scores[rows])
         return scores.sum(axis=0)
 
 
@@ -97,46 +99,48 @@ class SparseRows:
     """The mean is taken out of each product afterwards, so that the rows stay sparse."""
 
     tiles: Tiles
-    band_bytes: int
+    block_bytes: int
 
-    def spread(self, bands: Sequence[Band]) -> Moments:
+    def spread(self, spans: Sequence[RowSpan]) -> Moments:
         accumulator, tiles = Accumulator(self.tiles.schema, diagonal=True), self.tiles
-        for band, rows in self._blocks(bands):
-            with Placed(band.start, tiles.parts[band.part].file):
-                accumulator.add_sparse(tiles.rows(band, rows))
+        for span, rows in self._blocks(spans):
+            with error_location(span.start, tiles.matrices[span.matrix].file):
+                accumulator.add_sparse(tiles.rows(span, rows))
         return accumulator.finish()
 
-    def product(self, scaling: Scaling, vectors: np.ndarray, bands: Sequence[Band]) -> np.ndarray:
+    def product(
+        self, scaling: Scaling, vectors: np.ndarray, spans: Sequence[RowSpan]
+    ) -> np.ndarray:
         total, sums = np.zeros(vectors.shape), np.zeros(vectors.shape[1])
         far = scaling.far_columns
         mean = scaling.mean.copy()
         mean[far] = scaling.remainder[far]
         mean_scores = mean @ vectors
-        for band, rows in self._blocks(bands):
+        for span, rows in self._blocks(spans):
             rows = shifted(as_float64(rows), far, scaling.mean[far])
             scores = rows @ vectors
             scores -= mean_scores
             if self.tiles.mass is not None:
-                scores *= self.tiles.mass[self.tiles.span(band), np.newaxis]
+                scores *= self.tiles.mass[self.tiles.place_of(span), np.newaxis]
             total += transposed(rows) @ scores
             sums += scores.sum(axis=0)
         total -= np.outer(mean, sums)
         return total
 
-    def _blocks(self, bands: Sequence[Band]) -> Iterator[tuple[Band, Any]]:
+    def _blocks(self, spans: Sequence[RowSpan]) -> Iterator[tuple[RowSpan, Any]]:
         places = self.tiles.places
         is_whole = np.array_equal(places, np.arange(len(places)))
         fields = None if is_whole else np.argsort(places)[np.count_nonzero(places < 0) :]
-        for part, start, stop in bands:
-            for block in self.tiles.parts[part].blocks(start, stop, self.band_bytes):
+        for matrix, start, stop in spans:
+            for block in self.tiles.matrices[matrix].blocks(start, stop, self.block_bytes):
                 rows = block.table.values
-                yield Band(part, block.first, block.end), rows if is_whole else rows[:, fields]
+                yield RowSpan(matrix, block.first, block.end), rows if is_whole else rows[:, fields]
 
 
 @dataclass(frozen=True)
 class Iteration:
     rows: DenseRows | SparseRows
-    bands: Sequence[Band]
+    spans: Sequence[RowSpan]
     tasks: int
     #: Vectors in a pass, and in the basis.
     block: int
@@ -144,7 +148,7 @@ class Iteration:
 
 
 def fit_by_iteration(plan: Iteration, options: FitOptions, workers: Workers) -> Model:
-    groups = in_groups(plan.bands, plan.tasks)
+    groups = in_groups(plan.spans, plan.tasks)
     moments = workers.fold(plan.rows.spread, groups, merge)
     moments = replace(moments, dropped=moments.dropped + plan.rows.tiles.dropped)
     scaling, width = Scaling.of(moments, options), len(moments.columns)

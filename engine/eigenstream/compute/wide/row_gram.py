@@ -24,8 +24,8 @@ from eigenstream.moments.moments import Moments, two_sum
 from eigenstream.options import FitOptions
 
 _TASKS = 16
-_PANEL_COLUMNS = 375
-_PANEL_NUMBERS = 100_000
+_TILE_COLUMNS = 375
+_TILE_NUMBERS = 100_000
 
 #: Places among the columns, and a row of values for each fact about them.
 Facts = list[tuple[np.ndarray, np.ndarray]]
@@ -44,9 +44,9 @@ class _Columns:
         """ZZᵀ over these columns; and their means, the means' remainders and their squares."""
         mass, count = self._mass(), self._count()
         total, facts = np.zeros((count, count)), []
-        for columns, panel, buffer, check in self._panels(boxes):
+        for columns, tile, buffer, check in self._tiles(boxes):
             with np.errstate(invalid="ignore", over="ignore"):
-                origin, offset = centre(panel, mass, buffer)
+                origin, offset = centre(tile, mass, buffer)
                 squares = np.einsum("ij,ij->j", buffer, buffer)
                 if not (np.abs(origin).max() < MAX_VALUE / 2 and squares.max() < 1e140):
                     check()
@@ -66,8 +66,8 @@ class _Columns:
         mass = self._mass()
         vectors = vectors if mass is None else vectors * np.sqrt(mass)
         sums, facts = vectors.sum(axis=1), []
-        for columns, panel, buffer, _ in self._panels(boxes):
-            product = np.dot(vectors, subtract_row(panel, scaling.mean[columns], buffer))
+        for columns, tile, buffer, _ in self._tiles(boxes):
+            product = np.dot(vectors, subtract_row(tile, scaling.mean[columns], buffer))
             product -= np.outer(sums, scaling.remainder[columns])
             facts.append((columns, product * scaling.stretch[columns]))
         return facts
@@ -78,34 +78,34 @@ class _Columns:
     def _count(self) -> int:
         return self.tiles.shape[0] if (mass := self._mass()) is None else len(mass)
 
-    def _panels(
+    def _tiles(
         self, boxes: Sequence[Box]
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, "partial[None]"]]:
         """Columns, their values in the rows that count, a buffer for those, and a full check."""
         tiles, count = self.tiles, self._count()
-        step = max(_PANEL_COLUMNS, _PANEL_NUMBERS // count)
+        step = max(_TILE_COLUMNS, _TILE_NUMBERS // count)
         room = np.empty(count * step)
         for box in boxes:
-            pieces = [tiles.read(band, box) for band in tiles.whole_bands()]
-            check = partial(self._check, box, pieces)
-            values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+            stacked = [tiles.read(span, box) for span in tiles.whole_spans()]
+            check = partial(self._check, box, stacked)
+            values = stacked[0] if len(stacked) == 1 else np.concatenate(stacked)
             if tiles.mass is not None and count < len(values):
                 check()  # a row of no weight must be sound too
                 values = values[tiles.mass > 0]
             columns = tiles.columns_in(box)
             for start in range(0, len(columns), step):
-                panel = values[:, start : start + step]
+                tile = values[:, start : start + step]
                 yield (
                     columns[start : start + step],
-                    panel,
-                    buffer_like(room, panel),
+                    tile,
+                    buffer_like(room, tile),
                     check,
                 )
-            del pieces, values, check, panel  # before the next box is read
+            del stacked, values, check, tile  # before the next box is read
 
-    def _check(self, box: Box, pieces: list[np.ndarray]) -> None:
-        for band, values in zip(self.tiles.whole_bands(), pieces, strict=True):
-            self.tiles.check(band, box, values)
+    def _check(self, box: Box, stacked: list[np.ndarray]) -> None:
+        for span, values in zip(self.tiles.whole_spans(), stacked, strict=True):
+            self.tiles.check(span, box, values)
 
 
 def fit_by_row_gram(

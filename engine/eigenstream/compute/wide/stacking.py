@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from eigenstream.compute.accumulating import Progress
-from eigenstream.compute.memory_plan import band_bytes_for
+from eigenstream.compute.memory_plan import block_bytes_for
 from eigenstream.compute.walks import wrong_length
 from eigenstream.compute.wide.tiles import Tiles
 from eigenstream.data.gaps import with_gaps_marked
@@ -18,10 +18,10 @@ from eigenstream.data.rows import Rows
 from eigenstream.data.schema import Schema, positions
 from eigenstream.data.selection import select_to_accumulate
 from eigenstream.data.tables import MAX_FIELDS, Table, check_values
-from eigenstream.errors import Invalid, Placed
+from eigenstream.errors import Invalid, error_location
 from eigenstream.io.formats import npy_tables
 from eigenstream.io.sources.blocks import Block, Source
-from eigenstream.io.sources.matrices import Layout, Matrix, SlicedMatrix, unnamed_axes
+from eigenstream.io.sources.matrices import ArrayLayout, Matrix, SlicedMatrix, unnamed_axes
 from eigenstream.io.sources.npy_files import NpyFile
 from eigenstream.io.sources.sparse_matrices import SparseMatrix
 from eigenstream.options import SourceOptions
@@ -81,7 +81,7 @@ def _copied(
             dropped += block.skipped
             if not len(block.table.values):
                 continue
-            with Placed(block.first if block.file else count + dropped, block.file):
+            with error_location(block.first if block.file else count + dropped, block.file):
                 table = with_gaps_marked(block.table, options.missing_values)
                 selection = select_to_accumulate(table, options, schema)
                 rows = selection.rows(table, options)
@@ -100,7 +100,7 @@ def _copied(
         file.write(npy_tables.header(shape, np.dtype("f8")))
     copy = SlicedMatrix(
         NpyFile(Entry(str(path), path.stat().st_size)),
-        Layout(unnamed_axes(shape), None, MAX_FIELDS),
+        ArrayLayout(unnamed_axes(shape), None, MAX_FIELDS),
     )
     copy.is_private = True
     joined: Any = {
@@ -122,7 +122,7 @@ def _blocks(batches: Iterable[Source | Table], progress: Progress) -> Iterator[B
                 "sparse rows this wide are read several times, so they must be one matrix or a "
                 "list of like ones; give weights and counts as vectors",
             )
-        with Placed(0, batch.file):
-            for block in batch.blocks(0, batch.size, band_bytes_for(None)):
+        with error_location(0, batch.file):
+            for block in batch.blocks(0, batch.size, block_bytes_for(None)):
                 yield block
                 progress(block.end, batch.size)

@@ -14,24 +14,25 @@ from eigenstream.data.grids import Box, boxes, sides
 from eigenstream.data.rows import Rows
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import Table, check_values
-from eigenstream.errors import Placed
+from eigenstream.errors import error_location
 from eigenstream.io.sources.matrices import DaskMatrix, Matrix
 from eigenstream.moments.accumulator import moments_of
 from eigenstream.moments.moments import Moments
 from eigenstream.options import SourceOptions
 
 
-class Band(NamedTuple):
+class RowSpan(NamedTuple):
     """Some rows of one of the arrays."""
 
-    part: int
+    #: The place of its array among the others.
+    matrix: int
     start: int
     stop: int
 
 
 @dataclass(frozen=True)
 class Tiles:
-    parts: Sequence[Matrix]
+    matrices: Sequence[Matrix]
     schema: Schema
     options: SourceOptions
     #: Each field's place among the columns, or −1.
@@ -47,7 +48,7 @@ class Tiles:
 
     @cached_property
     def offsets(self) -> list[int]:
-        return list(accumulate((part.size for part in self.parts), initial=0))
+        return list(accumulate((matrix.size for matrix in self.matrices), initial=0))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -56,11 +57,11 @@ class Tiles:
     @property
     def is_private(self) -> bool:
         """A Dask array's own graph runs wherever its user says."""
-        return any(part.is_private or isinstance(part, DaskMatrix) for part in self.parts)
+        return any(matrix.is_private or isinstance(matrix, DaskMatrix) for matrix in self.matrices)
 
     @property
     def cell_bytes(self) -> int:
-        return max(part.tile_itemsize for part in self.parts)
+        return max(matrix.tile_itemsize for matrix in self.matrices)
 
     @cached_property
     def mass(self) -> np.ndarray | None:
@@ -74,24 +75,24 @@ class Tiles:
         )
         return moments_of(Schema(("",)), [rows])
 
-    def span(self, band: Band) -> slice:
-        return slice(self.offsets[band.part] + band.start, self.offsets[band.part] + band.stop)
+    def place_of(self, span: RowSpan) -> slice:
+        return slice(self.offsets[span.matrix] + span.start, self.offsets[span.matrix] + span.stop)
 
-    def rows(self, band: Band, values: np.ndarray) -> Rows:
-        return Rows(values, self.weights, self.counts).beside(self.span(band), values)
+    def rows(self, span: RowSpan, values: np.ndarray) -> Rows:
+        return Rows(values, self.weights, self.counts).beside(self.place_of(span), values)
 
-    def bands(self, least_rows: int) -> list[Band]:
+    def spans(self, least_rows: int) -> list[RowSpan]:
         """Whole chunks, joined until they are that tall."""
         found = []
-        for index, part in enumerate(self.parts):
-            step = part.chunk_shape[part.layout.rows[0]] * part.stride
-            edges = [*range(0, part.size, step * max(1, least_rows // step)), part.size]
-            found += [Band(index, *edge) for edge in pairwise(edges)]
+        for index, matrix in enumerate(self.matrices):
+            step = matrix.chunk_shape[matrix.layout.rows[0]] * matrix.stride
+            edges = [*range(0, matrix.size, step * max(1, least_rows // step)), matrix.size]
+            found += [RowSpan(index, *edge) for edge in pairwise(edges)]
         return found
 
     def column_boxes(self, least: int, most: int) -> list[Box]:
         """Whole chunks, joined until they have `least` cells, or cut until they have `most`."""
-        first = self.parts[0]
+        first = self.matrices[0]
         shape = sides(first.layout.feature_box)
         steps = [
             min(first.chunk_shape[a], n) for a, n in zip(first.layout.features, shape, strict=True)
@@ -114,29 +115,33 @@ class Tiles:
         chosen: np.ndarray = places[places >= 0]
         return chosen
 
-    def raw(self, band: Band, box: Box) -> np.ndarray:
+    def raw(self, span: RowSpan, box: Box) -> np.ndarray:
         """The chosen columns of a box, with NaN for gaps."""
-        part, chosen = self.parts[band.part], self._places_in(box) >= 0
-        with Placed(0, part.file):
-            values = part.tile(band.start, band.stop, box)
+        matrix, chosen = self.matrices[span.matrix], self._places_in(box) >= 0
+        with error_location(0, matrix.file):
+            values = matrix.tile(span.start, span.stop, box)
         values = values if chosen.all() else values[:, chosen]
         return with_gaps_marked(Table(values), self.options.missing_values).values
 
-    def read(self, band: Band, box: Box) -> np.ndarray:
+    def read(self, span: RowSpan, box: Box) -> np.ndarray:
         """With gaps filled. A row that was left out for one keeps its place, and weighs nothing."""
-        values = self.raw(band, box)
+        values = self.raw(span, box)
         if not self.has_gaps:
             return values
         fill = 0 if self.fill is None else self.fill[self.columns_in(box)]
         return np.where(np.isnan(values), fill, values)
 
-    def check(self, band: Band, box: Box, values: np.ndarray) -> None:
+    def check(self, span: RowSpan, box: Box, values: np.ndarray) -> None:
         names = tuple(self.schema.columns[place] for place in self.columns_in(box))
-        with Placed(band.start, self.parts[band.part].file):
+        with error_location(span.start, self.matrices[span.matrix].file):
             check_values(values, names)
 
-    def whole_bands(self) -> Iterator[Band]:
-        return (Band(index, 0, part.size) for index, part in enumerate(self.parts) if part.size)
+    def whole_spans(self) -> Iterator[RowSpan]:
+        return (
+            RowSpan(index, 0, matrix.size)
+            for index, matrix in enumerate(self.matrices)
+            if matrix.size
+        )
 
     def keeping(self, live: np.ndarray) -> "Tiles":
         """Without the columns that have no value."""
@@ -146,4 +151,4 @@ class Tiles:
         return replace(self, schema=schema, places=moved[self.places])
 
     def _places_in(self, box: Box) -> np.ndarray:
-        return self.places.reshape(sides(self.parts[0].layout.feature_box))[box].ravel()
+        return self.places.reshape(sides(self.matrices[0].layout.feature_box))[box].ravel()

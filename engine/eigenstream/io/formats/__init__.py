@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from eigenstream.data.tables import Sheet, Table
+from eigenstream.data.tables import ResultTable, Table
 from eigenstream.errors import Unreadable, Unsupported
 from eigenstream.io.formats import npy_tables
 from eigenstream.io.formats.arrow import arrow_tables, parquet_tables
-from eigenstream.io.formats.context import Hints
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.csv import csv_tables
 from eigenstream.io.formats.json import json_tables
 
@@ -21,7 +21,7 @@ __all__ = [
     "NPY",
     "PARQUET",
     "Format",
-    "Hints",
+    "ReadContext",
     "named",
     "sniff",
 ]
@@ -32,8 +32,8 @@ class Format:
     name: str
     #: The first is the one that replies carry.
     media_types: tuple[str, ...]
-    read: Callable[[bytes, Hints], Table]
-    write: Callable[[Sheet], bytes] | None = None
+    read: Callable[[bytes, ReadContext], Table]
+    write: Callable[[ResultTable], bytes] | None = None
     magic: tuple[bytes, ...] = ()
 
     def __reduce__(self) -> tuple[Callable[[str], "Format"], tuple[str]]:

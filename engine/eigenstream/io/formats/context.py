@@ -8,7 +8,7 @@ from eigenstream.options import ApplyOptions, Names, ReadOptions
 
 
 @dataclass(frozen=True)
-class Hints:
+class ReadContext:
     options: ReadOptions | ApplyOptions
     #: The names that earlier rows had. They settle whether a line of numbers is a header.
     fields: Names = ()

@@ -5,7 +5,7 @@ import io
 import zlib
 
 from eigenstream.errors import Unreadable
-from eigenstream.io.formats.context import Hints
+from eigenstream.io.formats.context import ReadContext
 
 MAGIC = b"\x1f\x8b"
 ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
@@ -14,14 +14,14 @@ _STEP = 2**20
 _KEPT_UNMEASURED = 2**24
 
 
-def decompress(data: bytes, hints: Hints) -> bytes:
+def decompress(data: bytes, context: ReadContext) -> bytes:
     """A large result is measured first, so that a bomb is refused without being held."""
     blocks, size = [], 0
     try:
         with gzip.open(io.BytesIO(data)) as file:
             while block := file.read(_STEP):
                 size += len(block)
-                hints.check_decoded_size(size)
+                context.check_decoded_size(size)
                 if size <= _KEPT_UNMEASURED:
                     blocks.append(block)
             if size <= _KEPT_UNMEASURED:

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from eigenstream.data.tables import Sheet, Table, check_real, check_real_matrix, check_width
+from eigenstream.data.tables import ResultTable, Table, check_real, check_real_matrix, check_width
 from eigenstream.errors import Unreadable
-from eigenstream.io.formats.context import Hints
+from eigenstream.io.formats.context import ReadContext
 
 _MAX_HEADER = 10_000
 
 
-def read(data: bytes, hints: Hints) -> Table:
+def read(data: bytes, context: ReadContext) -> Table:
     shape, fortran_order, dtype, offset = layout(data, len(data))
     check_real_matrix(dtype, shape)
-    check_width(shape[1], hints.max_columns)
+    check_width(shape[1], context.max_columns)
     values = np.frombuffer(data, dtype, offset=offset)
     return Table(values.reshape(shape, order="F" if fortran_order else "C"))
 
@@ -64,8 +64,8 @@ def header(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
     return file.getvalue()
 
 
-def write(sheet: Sheet) -> bytes:
-    return to_bytes(sheet.values)
+def write(result: ResultTable) -> bytes:
+    return to_bytes(result.values)
 
 
 def to_bytes(values: np.ndarray) -> bytes:

@@ -47,16 +47,16 @@ class Source(ABC):
         """Enough to tell the columns from the labels. None if there are no rows."""
 
     @abstractmethod
-    def footprint(self, band_bytes: int) -> int:
+    def footprint(self, block_bytes: int) -> int:
         """The memory that reading holds at once."""
 
     @abstractmethod
-    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        """In order, in blocks of about `band_bytes` at most, each valid until the next."""
+    def blocks(self, start: int, stop: int, block_bytes: int) -> Iterator[Block]:
+        """In order, in blocks of about `block_bytes` at most, each valid until the next."""
 
-    def run(self, start: int, stop: int, band_bytes: int) -> Iterable[Block]:
+    def run(self, start: int, stop: int, block_bytes: int) -> Iterable[Block]:
         """`blocks`, in a form that a Dask task can be given."""
-        return _Run(self, start, stop, band_bytes)
+        return _Run(self, start, stop, block_bytes)
 
 
 class _Run:

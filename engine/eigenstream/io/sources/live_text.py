@@ -11,9 +11,9 @@ import numpy as np
 
 from eigenstream.data.tables import Table
 from eigenstream.errors import EigenstreamError
-from eigenstream.io.formats import CSV, JSON, Hints, gzip_bodies, sniff
+from eigenstream.io.formats import CSV, JSON, ReadContext, gzip_bodies, sniff
 from eigenstream.io.formats.csv import csv_tables
-from eigenstream.io.formats.csv.layout import Layout, find_layout
+from eigenstream.io.formats.csv.layout import CsvLayout, find_layout
 from eigenstream.io.formats.json import json_tables
 from eigenstream.io.formats.text import decode
 from eigenstream.io.sources.text_files import can_split, check_length
@@ -57,8 +57,8 @@ class Feed:
                 self.has_ended = not data
                 return
 
-    def tables(self, hints: Hints, most_bytes: int, most_seconds: float) -> Iterator[Table]:
-        lines = _Lines(hints, sniff(bytes(self.held)) is JSON)
+    def tables(self, context: ReadContext, most_bytes: int, most_seconds: float) -> Iterator[Table]:
+        lines = _Lines(context, sniff(bytes(self.held)) is JSON)
         #: What has been looked at, and was not enough for a row.
         tried = 0
         while not (self.has_ended and not self.held):
@@ -83,15 +83,15 @@ class Feed:
 
 
 class _Lines:
-    def __init__(self, hints: Hints, is_json: bool) -> None:
-        self._hints = hints
+    def __init__(self, context: ReadContext, is_json: bool) -> None:
+        self._context = context
         self._is_json = is_json
-        self._layout: Layout | None = None
+        self._layout: CsvLayout | None = None
 
     def read(self, data: bytes, is_last: bool) -> Table | None:
         """None if more must come first: after a title or a header, or inside a quoted cell."""
         if self._is_json:
-            return json_tables.read_lines(data, self._hints)
+            return json_tables.read_lines(data, self._context)
         try:
             return self._read_csv(data, is_last)
         except EigenstreamError:
@@ -102,7 +102,7 @@ class _Lines:
     def _read_csv(self, data: bytes, is_last: bool) -> Table | None:
         text, layout = decode(data), self._layout
         if layout is None:
-            layout = find_layout(text, self._hints)
+            layout = find_layout(text, self._context)
             text = text[layout.start :]
         if not is_last and csv_tables.ends_inside_quotes(text, layout):
             return None
@@ -118,7 +118,7 @@ class _Lines:
         count, width = table.values.shape
         if not count or len(table.non_numeric) == width:
             return False
-        if count > 1 or table.names or self._hints.options.header is not None:
+        if count > 1 or table.names or self._context.options.header is not None:
             return True
-        may_be_header = not self._hints.fields and (np.diff(table.values[0]) > 0).all()
+        may_be_header = not self._context.fields and (np.diff(table.values[0]) > 0).all()
         return not (table.non_numeric or may_be_header)

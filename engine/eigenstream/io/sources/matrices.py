@@ -23,7 +23,7 @@ def unnamed_axes(shape: Sequence[int]) -> list[Axis]:
     return [Axis(f"dim_{position}", int(size)) for position, size in enumerate(shape)]
 
 
-class Layout:
+class ArrayLayout:
     """How an array's axes make rows and columns, each in C order."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Matrix(Source):
     #: Its path or URL, if it has one.
     location = ""
 
-    def __init__(self, layout: Layout, dtype: np.dtype) -> None:
+    def __init__(self, layout: ArrayLayout, dtype: np.dtype) -> None:
         check_real(dtype)
         self.layout = layout
         self.dtype = dtype
@@ -74,8 +74,8 @@ class Matrix(Source):
     def head(self) -> Table | None:
         return self.layout.template if self.size else None
 
-    def footprint(self, band_bytes: int) -> int:
-        return 3 * min(band_bytes, BLOCK_BYTES)
+    def footprint(self, block_bytes: int) -> int:
+        return 3 * min(block_bytes, BLOCK_BYTES)
 
     def block(self, first: int, values: Any) -> Block:
         return _block(self.layout.template, self.file, first, values)
@@ -116,13 +116,13 @@ def _block(template: Table, file: str | None, first: int, values: Any) -> Block:
 class SlicedMatrix(Matrix):
     """A NumPy array, or anything that slices like one."""
 
-    def __init__(self, array: Any, layout: Layout) -> None:
+    def __init__(self, array: Any, layout: ArrayLayout) -> None:
         super().__init__(layout, np.dtype(array.dtype))
         self._array = array
         self.is_private = isinstance(array, np.ndarray)
 
-    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        for first, box in self.row_boxes(start, stop, min(band_bytes, BLOCK_BYTES)):
+    def blocks(self, start: int, stop: int, block_bytes: int) -> Iterator[Block]:
+        for first, box in self.row_boxes(start, stop, min(block_bytes, BLOCK_BYTES)):
             yield self.block(first, self.as_rows(np.asanyarray(self._array[box])))
 
     def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
@@ -133,17 +133,17 @@ class SlicedMatrix(Matrix):
 class DaskMatrix(Matrix):
     """A Dask array. Its own graph feeds the pass."""
 
-    def __init__(self, array: Any, layout: Layout) -> None:
+    def __init__(self, array: Any, layout: ArrayLayout) -> None:
         super().__init__(layout, array.dtype)
         whole_rows = self.as_rows(array.rechunk(dict.fromkeys(layout.features, -1))).rechunk(
             {1: -1}
         )
         sizes = whole_rows.chunks[0]
         starts = list(accumulate(sizes[:-1], initial=0))
-        pieces = zip(starts, sizes, whole_rows.to_delayed()[:, 0], strict=True)
-        self._pieces = [(start, piece) for start, size, piece in pieces if size]
-        self.starts = [start for start, _ in self._pieces]
-        self._piece_bytes: int = max(sizes) * self.unit_bytes
+        chunks = zip(starts, sizes, whole_rows.to_delayed()[:, 0], strict=True)
+        self._chunks = [(start, chunk) for start, size, chunk in chunks if size]
+        self.starts = [start for start, _ in self._chunks]
+        self._chunk_bytes: int = max(sizes) * self.unit_bytes
         self._array, self.chunk_shape = array, tuple(max(1, size) for size in array.chunksize)
 
     def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
@@ -156,18 +156,18 @@ class DaskMatrix(Matrix):
 
     @property
     def is_small(self) -> bool:
-        return False  # only one graph shares the work that its pieces have in common
+        return False  # only one graph shares the work that its chunks have in common
 
-    def footprint(self, band_bytes: int) -> int:
-        return 2 * max(self._piece_bytes, band_bytes)
+    def footprint(self, block_bytes: int) -> int:
+        return 2 * max(self._chunk_bytes, block_bytes)
 
-    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
-        for block in self.run(start, stop, band_bytes):
+    def blocks(self, start: int, stop: int, block_bytes: int) -> Iterator[Block]:
+        for block in self.run(start, stop, block_bytes):
             yield block.compute()
 
-    def run(self, start: int, stop: int, band_bytes: int) -> list[Any]:
+    def run(self, start: int, stop: int, block_bytes: int) -> list[Any]:
         from dask.delayed import delayed
 
         first, last = (bisect.bisect_left(self.starts, row) for row in (start, stop))
         make = delayed(partial(_block, self.layout.template, None), pure=False)
-        return [make(at, piece) for at, piece in self._pieces[first:last]]
+        return [make(at, chunk) for at, chunk in self._chunks[first:last]]

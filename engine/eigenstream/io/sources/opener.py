@@ -15,14 +15,14 @@ from eigenstream.data.grids import Axis
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_COLUMNS, Table
 from eigenstream.data.xarrays import axes_of, data_array, is_xarray
-from eigenstream.errors import Invalid, Placed, Unreadable, quote
+from eigenstream.errors import Invalid, Unreadable, error_location, quote
 from eigenstream.io import zipped
-from eigenstream.io.formats import NPY, Hints, gzip_bodies, sniff
+from eigenstream.io.formats import NPY, ReadContext, gzip_bodies, sniff
 from eigenstream.io.sources.blocks import Source
 from eigenstream.io.sources.matrices import (
     PARALLEL_NUMBERS,
+    ArrayLayout,
     DaskMatrix,
-    Layout,
     Matrix,
     SlicedMatrix,
     unnamed_axes,
@@ -59,7 +59,7 @@ class Opener:
             yield self._array(array.data if array.chunks else array.variable, axes_of(array))
         elif is_sparse(source):
             rows = as_table(source).values
-            yield CsrInMemory(rows, Layout(unnamed_axes(rows.shape), None, self.max_columns))
+            yield CsrInMemory(rows, ArrayLayout(unnamed_axes(rows.shape), None, self.max_columns))
         elif _is_one_table(source):
             yield as_table(source, self.options.variable)
         elif hasattr(source, "shape") and hasattr(source, "dtype"):
@@ -87,25 +87,27 @@ class Opener:
 
         return open_matrix(node, self.options, self._lay_out)
 
-    def _lay_out(self, axes: list[Axis]) -> Layout:
+    def _lay_out(self, axes: list[Axis]) -> ArrayLayout:
         known = feature_dims_like(axes, self.schema.grid if self.schema else None)
-        return Layout(axes, self.options.feature_dims or known, self.max_columns)
+        return ArrayLayout(axes, self.options.feature_dims or known, self.max_columns)
 
-    def _hints(self) -> Hints:
-        return Hints(self.options, self.schema.fields if self.schema else (), self.max_columns)
+    def _context(self) -> ReadContext:
+        return ReadContext(
+            self.options, self.schema.fields if self.schema else (), self.max_columns
+        )
 
     def _at(self, location: str) -> Iterator[Source | Table]:
         if os.path.exists(location) and not (os.path.isfile(location) or os.path.isdir(location)):
             with open(location, "rb") as pipe:  # it cannot be read twice, or in pieces
                 data = pipe.read()
-            yield sniff(data).read(data, self._hints())
+            yield sniff(data).read(data, self._context())
             return
         found = listed(location)
         yield from self.sources(found, is_alone=len(found) == 1)
 
     def sources(self, found: Iterable[Entry], is_alone: bool) -> Iterator[Source]:
         """Each array by itself, and files of tables that follow each other as one."""
-        hints = self._hints()
+        context = self._context()
         tables: list[TableFile] = []
         for entry in found:
             head = b"" if entry.is_store else _head(entry)
@@ -115,13 +117,13 @@ class Opener:
                     tables = []
                 yield from self._array_at(entry, head, is_alone)
             elif head:
-                tables.append(TableFile(entry, head.startswith(gzip_bodies.MAGIC), hints))
+                tables.append(TableFile(entry, head.startswith(gzip_bodies.MAGIC), context))
         if tables:
             yield TableFiles(tables)
 
     def _array_at(self, entry: Entry, head: bytes, is_alone: bool) -> Iterator[Matrix]:
         name = None if is_alone else entry.location
-        with Placed(0, name), ExitStack() as own:
+        with error_location(0, name), ExitStack() as own:
             stack = self.keeper or own
             if head.startswith(NPY.magic):
                 matrix = self._array(NpyFile(entry))

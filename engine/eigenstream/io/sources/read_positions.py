@@ -12,17 +12,17 @@ from eigenstream.storage.locations import Entry
 
 #: JSON values by location. `done` counts rows of an array, or bytes of a file of tables. An array
 #: has the `shape` of one step; a file has its `size` and the checksum of its `tail`.
-Extent = dict[str, dict[str, Any]]
+ReadPositions = dict[str, dict[str, Any]]
 
 
 class Remainder:
-    """The batches at a location, less what `extent` covers. It can be iterated again."""
+    """The batches at a location, less what `positions` covers. It can be iterated again."""
 
-    def __init__(self, opener: Opener, location: str, extent: Extent) -> None:
+    def __init__(self, opener: Opener, location: str, positions: ReadPositions) -> None:
         self._opener = opener
         self._entries = listed(location)
-        self._before = extent
-        self._finished = dict(extent)
+        self._before = positions
+        self._finished = dict(positions)
         self._current: Source | None = None
 
     def is_possible(self) -> bool:
@@ -42,14 +42,14 @@ class Remainder:
             for batch in self._rest(source):
                 self._current = batch
                 yield batch
-                self._finished |= _extent_of(batch, batch.size)
+                self._finished |= _positions_of(batch, batch.size)
                 self._current = None
 
-    def extent(self, done: int | None = None) -> Extent:
+    def positions(self, done: int | None = None) -> ReadPositions:
         """Everything before the batch being read, and that one up to `done`."""
         if self._current is None or done is None:
             return self._finished
-        return self._finished | _extent_of(self._current, done)
+        return self._finished | _positions_of(self._current, done)
 
     def _is_read(self, entry: Entry) -> bool:
         mark = self._before.get(entry.location, {})
@@ -83,7 +83,7 @@ class Remainder:
             yield TableFiles(new)
 
 
-def _extent_of(source: Source, done: int) -> Extent:
+def _positions_of(source: Source, done: int) -> ReadPositions:
     if isinstance(source, Matrix):
         return {source.location: {"done": done, "shape": _step_shape(source)}}
     assert isinstance(source, TableFiles)

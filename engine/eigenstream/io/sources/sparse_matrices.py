@@ -10,7 +10,7 @@ from eigenstream.data.grids import Box
 from eigenstream.data.tables import Table
 from eigenstream.errors import Unreadable
 from eigenstream.io.sources.blocks import Block
-from eigenstream.io.sources.matrices import Layout, Matrix
+from eigenstream.io.sources.matrices import ArrayLayout, Matrix
 from eigenstream.linalg.sparse_rows import as_csr, row_span
 
 #: A block has at most this many rows and, unless one row has more, this many stored values.
@@ -23,7 +23,7 @@ _VALUE_BYTES = 32
 class SparseMatrix(Matrix):
     """Its blocks hold CSR arrays."""
 
-    def __init__(self, layout: Layout, dtype: np.dtype, stored: int) -> None:
+    def __init__(self, layout: ArrayLayout, dtype: np.dtype, stored: int) -> None:
         super().__init__(layout, dtype)
         self.stored = stored
         self.unit_bytes = 8 + stored * (dtype.itemsize + 4) // max(1, self.size)
@@ -32,13 +32,13 @@ class SparseMatrix(Matrix):
     def _open(self, start: int, stop: int) -> tuple[np.ndarray, Callable[[int, int], Any]]:
         """The `indptr` of these rows, and a way to get some of them."""
 
-    def footprint(self, band_bytes: int) -> int:
-        return min(band_bytes, _BLOCK_VALUES * _VALUE_BYTES)
+    def footprint(self, block_bytes: int) -> int:
+        return min(block_bytes, _BLOCK_VALUES * _VALUE_BYTES)
 
-    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
+    def blocks(self, start: int, stop: int, block_bytes: int) -> Iterator[Block]:
         bounds, rows_between = self._open(start, stop)
         most, template, top = (
-            self.footprint(band_bytes) // _VALUE_BYTES,
+            self.footprint(block_bytes) // _VALUE_BYTES,
             self.layout.template,
             start,
         )
@@ -65,7 +65,7 @@ class SparseMatrix(Matrix):
 class CsrInMemory(SparseMatrix):
     is_private = True
 
-    def __init__(self, rows: Any, layout: Layout) -> None:
+    def __init__(self, rows: Any, layout: ArrayLayout) -> None:
         super().__init__(layout, rows.dtype, rows.nnz)
         self._rows = rows
 
@@ -75,7 +75,7 @@ class CsrInMemory(SparseMatrix):
 
 
 class CsrInZarr(SparseMatrix):
-    def __init__(self, group: Any, layout: Layout, absent_chunks: str) -> None:
+    def __init__(self, group: Any, layout: ArrayLayout, absent_chunks: str) -> None:
         from eigenstream.io.sources.zarr.arrays import CheckedArray
 
         super().__init__(layout, group["data"].dtype, group["data"].shape[0])

@@ -9,10 +9,10 @@ from itertools import accumulate
 from typing import IO, Any
 
 from eigenstream.data.tables import Table
-from eigenstream.errors import Placed, Unreadable
-from eigenstream.io.formats import ARROW, CSV, JSON, PARQUET, Hints, gzip_bodies, sniff
+from eigenstream.errors import Unreadable, error_location
+from eigenstream.io.formats import ARROW, CSV, JSON, PARQUET, ReadContext, gzip_bodies, sniff
 from eigenstream.io.formats.arrow import arrow_tables, parquet_tables
-from eigenstream.io.formats.csv.layout import Layout
+from eigenstream.io.formats.csv.layout import CsvLayout
 from eigenstream.io.formats.json import json_tables
 from eigenstream.io.sources.blocks import BLOCK_BYTES, Block, Source
 from eigenstream.io.sources.text_files import (
@@ -30,21 +30,21 @@ _TAIL_BYTES = 2**12
 
 
 class TableFile:
-    def __init__(self, entry: Entry, is_gzip: bool, hints: Hints) -> None:
+    def __init__(self, entry: Entry, is_gzip: bool, context: ReadContext) -> None:
         self.entry = entry
-        self._hints = hints
+        self._context = context
         self._is_gzip = is_gzip
         #: The bytes at which reading can start. For Parquet they stand for its row groups.
         self.cuts: Sequence[int] = [0]
         self._group_cuts: list[int] = []
-        self._layout: Layout | None = None
+        self._layout: CsvLayout | None = None
         self._is_lines = False
         self._tails: dict[int, int] = {}
         with self._open() as file:
             head = file.read(HEAD_BYTES)
             self._format = sniff(head)
             if self._format is PARQUET:
-                shares = parquet_tables.row_group_shares(file, hints)
+                shares = parquet_tables.row_group_shares(file, context)
                 self._group_cuts = [int(share * (entry.size - 1)) for share in shares]
                 self.cuts = [0] if self._is_gzip else sorted({0, *self._group_cuts})
             elif (
@@ -55,7 +55,7 @@ class TableFile:
                 self._is_lines = True
                 self.cuts = range(0, max(1, entry.size - TEXT_BLOCK), 2 * TEXT_BLOCK)
                 if self._format is CSV and len(self.cuts) > 1:
-                    self._layout = csv_layout_of(file, hints)
+                    self._layout = csv_layout_of(file, context)
 
     def tail(self, size: int) -> int:
         """A checksum of the last bytes that the file had at that size."""
@@ -71,13 +71,13 @@ class TableFile:
             file.seek(max(0, position - count))
             return file.read(min(position, count))
 
-    def blocks(self, start: int, stop: int, before: int, band_bytes: int) -> Iterator[Block]:
+    def blocks(self, start: int, stop: int, before: int, block_bytes: int) -> Iterator[Block]:
         """`before` is the size of the files before this one."""
         first, location = 0, self.entry.location
         with self._open() as file:
-            tables = self._tables(file, start, stop, min(band_bytes, BLOCK_BYTES))
+            tables = self._tables(file, start, stop, min(block_bytes, BLOCK_BYTES))
             while True:
-                with Placed(first, location):
+                with error_location(first, location):
                     if (table := next(tables, None)) is None:
                         return
                 position = getattr(file, "fileobj", file).tell()
@@ -86,7 +86,7 @@ class TableFile:
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-        with Placed(0, self.entry.location), self.entry.open() as file:
+        with error_location(0, self.entry.location), self.entry.open() as file:
             try:
                 yield gzip.GzipFile(fileobj=file) if self._is_gzip else file
             except gzip_bodies.ERRORS as error:
@@ -103,15 +103,15 @@ class TableFile:
         )
         if self._format is PARQUET:
             groups = range(*(bisect_left(self._group_cuts, edge) for edge in (start, stop)))
-            yield from parquet_tables.stream(file, self._hints, groups, size)
+            yield from parquet_tables.stream(file, self._context, groups, size)
         elif self._format is ARROW:
-            yield from arrow_tables.stream(file, self._hints, size)
+            yield from arrow_tables.stream(file, self._context, size)
         elif self._format is CSV:
-            yield from csv_tables_in(file, self._hints, span, self._layout)
+            yield from csv_tables_in(file, self._context, span, self._layout)
         elif self._format is JSON:
-            yield from json_tables_in(file, self._hints, span)
+            yield from json_tables_in(file, self._context, span)
         else:
-            yield self._format.read(file.read(), self._hints)
+            yield self._format.read(file.read(), self._context)
 
 
 class TableFiles(Source):
@@ -132,18 +132,18 @@ class TableFiles(Source):
         tables = (block.table for block in self.blocks(self.first, self.size, BLOCK_BYTES))
         return next((table for table in tables if len(table.values)), None)
 
-    def footprint(self, band_bytes: int) -> int:
+    def footprint(self, block_bytes: int) -> int:
         # The text in several forms, and up to four times its size in numbers.
         return 20 * TEXT_BLOCK
 
-    def run(self, start: int, stop: int, band_bytes: int) -> Iterable[Block]:
+    def run(self, start: int, stop: int, block_bytes: int) -> Iterable[Block]:
         """A task is sent only its own files."""
         first = bisect(self.offsets, start) - 1
         own, offset = self.files[first : bisect_left(self.offsets, stop)], self.offsets[first]
-        return Source.run(TableFiles(own), start - offset, stop - offset, band_bytes)
+        return Source.run(TableFiles(own), start - offset, stop - offset, block_bytes)
 
-    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
+    def blocks(self, start: int, stop: int, block_bytes: int) -> Iterator[Block]:
         for index in range(bisect(self.offsets, start) - 1, bisect_left(self.offsets, stop)):
             file, offset = self.files[index], self.offsets[index]
             span = max(0, start - offset), min(file.entry.size, stop - offset)
-            yield from file.blocks(*span, offset, band_bytes)
+            yield from file.blocks(*span, offset, block_bytes)

@@ -8,9 +8,9 @@ import numpy as np
 
 from eigenstream.data.tables import Table
 from eigenstream.errors import Unreadable
-from eigenstream.io.formats import Hints
+from eigenstream.io.formats import ReadContext
 from eigenstream.io.formats.csv import csv_tables
-from eigenstream.io.formats.csv.layout import Layout, find_layout
+from eigenstream.io.formats.csv.layout import CsvLayout, find_layout
 from eigenstream.io.formats.json import json_tables
 from eigenstream.io.formats.text import decode
 
@@ -34,22 +34,22 @@ def can_split(head: bytes) -> bool:
     return b"\n" in head and not head.startswith(_UTF16_MARKS)
 
 
-def csv_layout_of(file: IO[bytes], hints: Hints) -> Layout:
-    return find_layout(decode(next(_line_blocks(file, Span()), b"")), hints)
+def csv_layout_of(file: IO[bytes], context: ReadContext) -> CsvLayout:
+    return find_layout(decode(next(_line_blocks(file, Span()), b"")), context)
 
 
 def csv_tables_in(
-    file: IO[bytes], hints: Hints, span: Span, layout: Layout | None = None
+    file: IO[bytes], context: ReadContext, span: Span, layout: CsvLayout | None = None
 ) -> Iterator[Table]:
     """Give the `layout` if it is known.
 
     A cut inside a quoted cell is an error in the stretch before it, whose last quote stays open.
     """
     start, stop, _ = span
-    layout = layout or (csv_layout_of(file, hints) if start else None)
+    layout = layout or (csv_layout_of(file, context) if start else None)
     blocks = _line_blocks(file, span)
     held = decode(next(blocks, b""))
-    layout = layout or find_layout(held, hints)
+    layout = layout or find_layout(held, context)
     if not start:
         held = held[layout.start :]
     is_whole = not start and stop is None
@@ -62,16 +62,16 @@ def csv_tables_in(
     yield csv_tables.read_rows(held, layout, whole=is_whole, last=stop is None)
 
 
-def json_tables_in(file: IO[bytes], hints: Hints, span: Span) -> Iterator[Table]:
+def json_tables_in(file: IO[bytes], context: ReadContext, span: Span) -> Iterator[Table]:
     head = _as_utf8(file, 0).read(TEXT_BLOCK).removeprefix(codecs.BOM_UTF8)
     if span.start or json_tables.is_lines(head):
         for block in _line_blocks(file, span):
-            yield json_tables.read_lines(block, hints)
+            yield json_tables.read_lines(block, context)
     elif head.lstrip().startswith(b"[") and head.lstrip()[1:].lstrip().startswith((b"[", b"{")):
         for block in _element_blocks(_as_utf8(file, 0)):
-            yield json_tables.read(block, hints)
+            yield json_tables.read(block, context)
     else:
-        yield json_tables.read(_as_utf8(file, 0).read(), hints)
+        yield json_tables.read(_as_utf8(file, 0).read(), context)
 
 
 def _as_utf8(file: IO[bytes], start: int) -> IO[bytes]:

@@ -1,4 +1,4 @@
-"""Scores on their way to a file."""
+"""Results on their way to a file."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,34 +8,34 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from eigenstream.data.grids import Axis, Coordinate, as_text
-from eigenstream.data.tables import Cells, Sheet
+from eigenstream.data.tables import Cells, ResultTable
 from eigenstream.errors import Invalid, listing
 
 _TIME_UNITS = re.compile(r"((?:day|hour|minute|(?:milli|micro)?second)s) since (.+)")
 
 
 @dataclass(frozen=True)
-class Scores:
+class Results:
     """One batch's scores. If it was an array, `axes` are those that its rows run over."""
 
-    sheets: Iterator[Sheet]
+    tables: Iterator[ResultTable]
     axes: Sequence[Axis] = ()
     #: Whether it is the source's only batch.
     is_alone: bool = False
 
 
-def flat_sheets(batches: Iterable[Scores]) -> Iterator[Sheet]:
-    """As one table: coordinates become labels, and every sheet has the first one's labels."""
+def flat_tables(batches: Iterable[Results]) -> Iterator[ResultTable]:
+    """As one table: coordinates become labels, and every table has the first one's labels."""
     names = None
     empty = None
     for batch in batches:
         first = 0
-        for sheet in batch.sheets:
-            count = len(sheet.values)
-            labels = {**_coordinates(batch.axes, first, count), **sheet.labels}
+        for table in batch.tables:
+            count = len(table.values)
+            labels = {**_coordinates(batch.axes, first, count), **table.labels}
             first += count
             if not count:
-                empty = replace(sheet, labels=labels)
+                empty = replace(table, labels=labels)
                 continue
             names = list(labels) if names is None else names
             if new := [name for name in labels if name not in names]:
@@ -43,7 +43,7 @@ def flat_sheets(batches: Iterable[Scores]) -> Iterator[Sheet]:
                 raise Invalid(
                     "labels_differ", f"the first rows lack the labels {listing(new)}; {advice}"
                 )
-            yield replace(sheet, labels={name: labels.get(name, [None] * count) for name in names})
+            yield replace(table, labels={name: labels.get(name, [None] * count) for name in names})
     if names is None and empty is not None:
         yield empty
 

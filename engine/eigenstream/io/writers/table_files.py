@@ -1,11 +1,11 @@
-"""Scores as CSV, npy or Parquet. Each writer returns how many rows it wrote."""
+"""Results as CSV, npy or Parquet. Each writer returns how many rows it wrote."""
 
 import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import IO, Any
 
-from eigenstream.data.tables import Sheet
+from eigenstream.data.tables import ResultTable
 from eigenstream.errors import Invalid
 from eigenstream.io.formats import npy_tables
 from eigenstream.io.formats.arrow import arrow_tables
@@ -14,18 +14,18 @@ from eigenstream.io.formats.csv import csv_tables
 _ROW_GROUP_BYTES = 2**25
 
 
-def write_csv(sheets: Iterable[Sheet], file: IO[bytes], model: dict[str, Any]) -> int:
+def write_csv(tables: Iterable[ResultTable], file: IO[bytes], model: dict[str, Any]) -> int:
     rows = 0
-    for number, sheet in enumerate(sheets):
-        file.write(csv_tables.write(sheet, header=number == 0))
-        rows += len(sheet.values)
+    for number, result in enumerate(tables):
+        file.write(csv_tables.write(result, header=number == 0))
+        rows += len(result.values)
     return rows
 
 
-def _write_npy(sheets: Iterable[Sheet], file: IO[bytes], model: dict[str, Any]) -> int:
+def _write_npy(tables: Iterable[ResultTable], file: IO[bytes], model: dict[str, Any]) -> int:
     rows = 0
-    for sheet in sheets:
-        values = sheet.values
+    for result in tables:
+        values = result.values
         if not file.tell():
             file.write(npy_tables.header(values.shape, values.dtype))
         file.write(values.tobytes())
@@ -35,17 +35,17 @@ def _write_npy(sheets: Iterable[Sheet], file: IO[bytes], model: dict[str, Any]) 
     return rows
 
 
-def _write_parquet(sheets: Iterable[Sheet], file: IO[bytes], model: dict[str, Any]) -> int:
+def _write_parquet(tables: Iterable[ResultTable], file: IO[bytes], model: dict[str, Any]) -> int:
     import pyarrow as pa
     from pyarrow import parquet
 
     writer, held, rows, size = None, [], 0, 0
     with ExitStack() as stack:
-        for sheet in sheets:
-            table = arrow_tables.from_sheet(sheet)
+        for result in tables:
+            table = arrow_tables.from_result(result)
             if writer is None:
                 schema = table.schema.with_metadata({"eigenstream_model": json.dumps(model)})
-                labels = list(sheet.labels)  # scores never repeat, so a dictionary only costs
+                labels = list(result.labels)  # scores never repeat, so a dictionary only costs
                 writer = stack.enter_context(
                     parquet.ParquetWriter(file, schema, use_dictionary=labels)
                 )

@@ -8,7 +8,7 @@ from typing import Any
 
 from eigenstream.errors import Unsupported, quote
 from eigenstream.io.writers import table_files
-from eigenstream.io.writers.results import Scores, flat_sheets
+from eigenstream.io.writers.results import Results, flat_tables
 from eigenstream.io.writers.zarr_groups import write_zarr
 from eigenstream.model.fitted import Model
 from eigenstream.storage.atomic_files import check_writable, whole_or_absent
@@ -32,7 +32,7 @@ def provenance(model: Model, **names: Any) -> dict[str, Any]:
 
 
 def save_scores(
-    batches: Iterable[Scores],
+    batches: Iterable[Results],
     target: Path,
     model: dict[str, Any],
     publishing: Callable[[int], AbstractContextManager[Any]] = lambda rows: nullcontext(),
@@ -45,7 +45,7 @@ def save_scores(
             rows = write_zarr(batches, draft, model)
         else:
             with draft.open("wb") as file:
-                rows = table_files.WRITERS[suffix](flat_sheets(batches), file, model)
+                rows = table_files.WRITERS[suffix](flat_tables(batches), file, model)
     if beside := _record_beside(target):
         with whole_or_absent(beside) as draft:
             draft.write_text(json.dumps(model, indent=2))

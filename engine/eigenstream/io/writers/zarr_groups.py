@@ -1,4 +1,4 @@
-"""Scores as a Zarr group that xarray opens."""
+"""Results as a Zarr group that xarray opens."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,9 +10,9 @@ from urllib.parse import quote as percent_encode
 import numpy as np
 
 from eigenstream.data.grids import Axis, as_text, box_shape, boxes, cells_in, sides, whole
-from eigenstream.data.tables import Cells, Sheet
+from eigenstream.data.tables import Cells, ResultTable
 from eigenstream.errors import quote
-from eigenstream.io.writers.results import Scores, flat_sheets
+from eigenstream.io.writers.results import Results, flat_tables
 from eigenstream.io.writers.table_files import label_changed
 from eigenstream.storage.zarr_nodes import create_array, create_group
 
@@ -20,7 +20,7 @@ _CHUNK_NUMBERS = 2**20
 _RESERVED = ("scores", "component", "row", "")
 
 
-def write_zarr(batches: Iterable[Scores], folder: Path, model: dict[str, Any]) -> int:
+def write_zarr(batches: Iterable[Results], folder: Path, model: dict[str, Any]) -> int:
     """One array keeps its dimensions and coordinates. Anything else runs along `row`."""
     import zarr
 
@@ -28,35 +28,39 @@ def write_zarr(batches: Iterable[Scores], folder: Path, model: dict[str, Any]) -
     remaining = iter(batches)
     first = next(remaining)
     if first.axes and first.is_alone:
-        rows = _write_over_axes(group, first.sheets, first.axes)
+        rows = _write_over_axes(group, first.tables, first.axes)
     else:
-        rows = _append_rows(group, flat_sheets(chain([first], remaining)))
+        rows = _append_rows(group, flat_tables(chain([first], remaining)))
     zarr.consolidate_metadata(folder)
     return rows
 
 
 class _Rows:
-    """Sheets regrouped, so that no Zarr chunk is written twice."""
+    """ResultTables regrouped, so that no Zarr chunk is written twice."""
 
-    def __init__(self, sheets: Iterator[Sheet]) -> None:
-        self._sheets = sheets
-        self.sample = self._held = next(sheets)
+    def __init__(self, tables: Iterator[ResultTable]) -> None:
+        self._tables = tables
+        self.sample = self._held = next(tables)
 
-    def take(self, count: int) -> Sheet:
+    def take(self, count: int) -> ResultTable:
         """The next `count` rows, or as many as are left."""
         parts = [self._cut(count)]
-        while (count := count - len(parts[-1].values)) and (sheet := next(self._sheets, None)):
-            self._held = sheet
+        while (count := count - len(parts[-1].values)) and (table := next(self._tables, None)):
+            self._held = table
             parts.append(self._cut(count))
         labels = {
             name: [c for part in parts for c in part.labels[name]] for name in parts[0].labels
         }
-        return Sheet(self.sample.columns, np.concatenate([part.values for part in parts]), labels)
+        return ResultTable(
+            self.sample.columns, np.concatenate([part.values for part in parts]), labels
+        )
 
-    def _cut(self, count: int) -> Sheet:
+    def _cut(self, count: int) -> ResultTable:
         held = self._held
         taken, self._held = (
-            Sheet(held.columns, held.values[rows], {n: c[rows] for n, c in held.labels.items()})
+            ResultTable(
+                held.columns, held.values[rows], {n: c[rows] for n, c in held.labels.items()}
+            )
             for rows in (slice(count), slice(count, None))
         )
         return taken
@@ -64,7 +68,7 @@ class _Rows:
 
 def _create_scores(
     group: Any,
-    sample: Sheet,
+    sample: ResultTable,
     dims: Sequence[str],
     shape: Sequence[int],
     chunks: Sequence[int],
@@ -77,8 +81,8 @@ def _create_scores(
     return create_array(group, "scores", [*dims, "component"], like, chunks, attributes)
 
 
-def _write_over_axes(group: Any, sheets: Iterator[Sheet], axes: Sequence[Axis]) -> int:
-    rows, shape = _Rows(sheets), [axis.size for axis in axes]
+def _write_over_axes(group: Any, tables: Iterator[ResultTable], axes: Sequence[Axis]) -> int:
+    rows, shape = _Rows(tables), [axis.size for axis in axes]
     most = _CHUNK_NUMBERS // len(rows.sample.columns)
     dims = [
         "row" if axis.name == "dim_0" and len(axes) == 1 else _array_name(axis.name)
@@ -88,7 +92,7 @@ def _write_over_axes(group: Any, sheets: Iterator[Sheet], axes: Sequence[Axis]) 
     scores = _create_scores(group, rows.sample, dims, shape, box_shape(shape, most), labels)
     for box in boxes(whole(shape), most):
         scores[box] = rows.take(math.prod(sides(box))).values.reshape((*sides(box), -1))
-    for _ in sheets:  # lets the reader finish
+    for _ in tables:  # lets the reader finish
         pass
     for axis, dim in zip(axes, dims, strict=True):
         for name, coordinate in axis.coordinates.items():
@@ -98,26 +102,26 @@ def _write_over_axes(group: Any, sheets: Iterator[Sheet], axes: Sequence[Axis]) 
     return cells_in(axes)
 
 
-def _append_rows(group: Any, sheets: Iterator[Sheet]) -> int:
-    rows = _Rows(sheets)
+def _append_rows(group: Any, tables: Iterator[ResultTable]) -> int:
+    rows = _Rows(tables)
     most = max(1, _CHUNK_NUMBERS // (len(rows.sample.columns) + 4 * len(rows.sample.labels)))
-    sheet = rows.take(most)
-    chunks = [len(sheet.values)]
-    scores = _create_scores(group, sheet, ["row"], [0], chunks, sheet.labels)
-    kinds = {name: _label_kind(cells) for name, cells in sheet.labels.items()}
+    table = rows.take(most)
+    chunks = [len(table.values)]
+    scores = _create_scores(group, table, ["row"], [0], chunks, table.labels)
+    kinds = {name: _label_kind(cells) for name, cells in table.labels.items()}
     arrays = {
         name: create_array(group, _array_name(name), ["row"], np.empty(0, kind), chunks)
         for name, kind in kinds.items()
     }
-    while len(sheet.values):
-        scores.append(sheet.values)
-        for name, cells in sheet.labels.items():
+    while len(table.values):
+        scores.append(table.values)
+        for name, cells in table.labels.items():
             if kinds[name] is object:
                 cells = ["" if cell is None else str(cell) for cell in cells]
             elif _label_kind(cells) is not kinds[name]:
                 raise label_changed(quote(name))
             arrays[name].append(np.array(cells, kinds[name]))
-        sheet = rows.take(most)
+        table = rows.take(most)
     return int(scores.shape[0])
 
 

@@ -1,4 +1,4 @@
-"""Routes: parse the request, call one operation, render the reply."""
+"""Routes: parse the request, call one route, render the reply."""
 
 from eigenstream_service.http.routes import (
     applying,
@@ -11,11 +11,11 @@ from eigenstream_service.http.routes import (
     streams,
     tags,
 )
-from eigenstream_service.http.routing import Operation
+from eigenstream_service.http.routing import Route
 
-OPERATIONS = [
+ROUTES = [
     value
     for module in (rows, models, applying, figures, parts, tags, streams, jobs, health)
     for value in vars(module).values()
-    if isinstance(value, Operation)
+    if isinstance(value, Route)
 ]

@@ -10,7 +10,7 @@ from msgspec import Meta
 from starlette.responses import Response
 
 from eigenstream.data.frames import as_table
-from eigenstream.data.tables import Sheet, Table
+from eigenstream.data.tables import ResultTable, Table
 from eigenstream.errors import Invalid, TooLarge
 from eigenstream.io.formats.csv.layout import NUMBER
 from eigenstream.model.fitted import Model
@@ -24,16 +24,16 @@ from eigenstream_service.http.replies import (
     negotiate,
     rows_json,
     scores_json,
-    sheet_response,
+    table_response,
 )
 from eigenstream_service.http.routes.jobs import start_job
-from eigenstream_service.http.routing import STREAM, operation
+from eigenstream_service.http.routing import STREAM, route
 from eigenstream_service.jobs import projections
 from eigenstream_service.jobs.projections import ProjectionOptions
 from eigenstream_service.options import Reference
 from eigenstream_service.settings import Access
 
-Method = Callable[[Model, Table, Any], Sheet]
+Method = Callable[[Model, Table, Any], ResultTable]
 
 # Work up to about a millisecond runs on the event loop: a thread hop would cost more than it saves.
 _INLINE_PRODUCTS = 2**23
@@ -62,13 +62,13 @@ class OneRowQuery(ScoresQuery, frozen=True, kw_only=True):
     x: Annotated[str, Meta(description="The row's values, separated by commas.", examples=["1,2"])]
 
 
-@operation("POST", f"{STREAM}/project", body="rows", reply=schemas.Scores, **_APPLYING)
+@route("POST", f"{STREAM}/project", body="rows", reply=schemas.Scores, **_APPLYING)
 async def project(call: Call[ScoresQuery]) -> Response:
     """Rows to scores, one for one and in order."""
     return await _apply(call, Model.project_table)
 
 
-@operation("GET", f"{STREAM}/project", reply=schemas.Scores, **_APPLYING)
+@route("GET", f"{STREAM}/project", reply=schemas.Scores, **_APPLYING)
 async def project_one_row(call: Call[OneRowQuery]) -> Response:
     """One row to its scores."""
     cells = [cell.strip() for cell in call.query.x.split(",")]
@@ -78,25 +78,25 @@ async def project_one_row(call: Call[OneRowQuery]) -> Response:
     return await _apply(call, Model.project_table, row)
 
 
-@operation("POST", f"{STREAM}/reconstruct", body="rows", reply=schemas.Rows, **_APPLYING)
+@route("POST", f"{STREAM}/reconstruct", body="rows", reply=schemas.Rows, **_APPLYING)
 async def reconstruct(call: Call[RowsQuery]) -> Response:
     """Scores, or their first few columns, to rows in the original units."""
     return await _apply(call, Model.reconstruct_table)
 
 
-@operation("POST", f"{STREAM}/denoise", body="rows", reply=schemas.Rows, **_APPLYING)
+@route("POST", f"{STREAM}/denoise", body="rows", reply=schemas.Rows, **_APPLYING)
 async def denoise(call: Call[RowsQuery]) -> Response:
     """Rows to their reconstruction from the model's components."""
     return await _apply(call, Model.denoise_table)
 
 
-@operation("POST", f"{STREAM}/diagnose", body="rows", reply=schemas.Diagnosis, **_APPLYING)
+@route("POST", f"{STREAM}/diagnose", body="rows", reply=schemas.Diagnosis, **_APPLYING)
 async def diagnose(call: Call[DiagnoseQuery]) -> Response:
     """Each row's T² and SPE, their limits, and whether it is over either."""
     return await _apply(call, Model.diagnose_table)
 
 
-@operation(
+@route(
     "POST",
     f"{STREAM}/projections",
     body=ProjectionOptions,
@@ -141,7 +141,7 @@ async def _apply(
         raise TooLarge("reply_too_large", f"{message}; send fewer rows at a time")
 
     def answer(table: Table) -> Response:
-        return sheet_response(method(model, table, query), version, reply_format, write_json)
+        return table_response(method(model, table, query), version, reply_format, write_json)
 
     if (
         is_quick

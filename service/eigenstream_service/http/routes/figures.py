@@ -15,7 +15,7 @@ from eigenstream.plots.samples import Sample
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import MODEL_HEADER, json_response
-from eigenstream_service.http.routing import STREAM, operation
+from eigenstream_service.http.routing import STREAM, route
 from eigenstream_service.models.cache import find_stream
 from eigenstream_service.options import Reference, Window
 from eigenstream_service.settings import Access
@@ -33,7 +33,7 @@ class FigureQuery(FigureOptions, frozen=True):
     model: Reference = None
 
 
-@operation("GET", f"{STREAM}/figures", reply=schemas.Figures)
+@route("GET", f"{STREAM}/figures", reply=schemas.Figures)
 async def get_figures(call: Call[ModelQuery]) -> Response:
     """The figures of a model, and of the stream's drift under it."""
     version, model = await call.context.names.model(call.stream, call.query.model)
@@ -55,7 +55,7 @@ async def get_figures(call: Call[ModelQuery]) -> Response:
     )
 
 
-@operation("POST", f"{STREAM}/figures", body="rows", reply=schemas.Figures, needs=Access.READ)
+@route("POST", f"{STREAM}/figures", body="rows", reply=schemas.Figures, needs=Access.READ)
 async def draw_rows(call: Call[FigureQuery]) -> Response:
     """The figures of some rows under a model: their scores and their outlier statistics."""
     version, model = await call.context.names.model(call.stream, call.query.model)
@@ -64,7 +64,7 @@ async def draw_rows(call: Call[FigureQuery]) -> Response:
     return await asyncio.to_thread(lambda: _reply(version, row_figures(model, sample), sample))
 
 
-@operation("POST", f"{STREAM}/report", body="optional rows", reply="page", needs=Access.READ)
+@route("POST", f"{STREAM}/report", body="optional rows", reply="page", needs=Access.READ)
 async def make_report(call: Call[FigureQuery]) -> Response:
     """A model's figures, with those of any rows in the body, as one self-contained page."""
     version, model = await call.context.names.model(call.stream, call.query.model)

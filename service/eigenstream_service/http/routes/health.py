@@ -7,20 +7,20 @@ from starlette.responses import Response
 from eigenstream.options import Options
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import json_response
-from eigenstream_service.http.routing import operation
+from eigenstream_service.http.routing import route
 from eigenstream_service.problems import Busy
 from eigenstream_service.runtime import metrics
 from eigenstream_service.schemas import Health
 from eigenstream_service.store import streams
 
 
-@operation("GET", "/healthz", reply=Health)
+@route("GET", "/healthz", reply=Health)
 async def check_liveness(call: Call[Options]) -> Response:
     """The process answers."""
     return json_response(Health())
 
 
-@operation("GET", "/readyz", reply=Health)
+@route("GET", "/readyz", reply=Health)
 async def check_readiness(call: Call[Options]) -> Response:
     """The database answers too, and the process is not shutting down."""
     if call.context.stopping.is_set():
@@ -29,7 +29,7 @@ async def check_readiness(call: Call[Options]) -> Response:
     return json_response(Health())
 
 
-@operation("GET", "/metrics", reply="text")
+@route("GET", "/metrics", reply="text")
 async def get_metrics(call: Call[Options]) -> Response:
     """Prometheus metrics, summed over this replica's processes."""
     text = await asyncio.to_thread(metrics.exposition, call.context.database)

@@ -15,7 +15,7 @@ from eigenstream.options import Options
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import STREAM_NAME, Call
 from eigenstream_service.http.replies import Limit, json_response, keyed_response
-from eigenstream_service.http.routing import operation
+from eigenstream_service.http.routing import route
 from eigenstream_service.jobs.queue import describe
 from eigenstream_service.models.cache import NAME_SECONDS, find_stream
 from eigenstream_service.problems import NotFound
@@ -42,7 +42,7 @@ class JobPaging(Options, frozen=True):
     limit: Limit = 100
 
 
-@operation("GET", "/v1/jobs", reply=schemas.Page[schemas.Job])
+@route("GET", "/v1/jobs", reply=schemas.Page[schemas.Job])
 async def list_jobs(call: Call[JobPaging]) -> Response:
     """The jobs, newest first."""
     query = call.query
@@ -57,7 +57,7 @@ async def list_jobs(call: Call[JobPaging]) -> Response:
     return json_response(await call.context.read(page))
 
 
-@operation("GET", "/v1/jobs/{id}", reply=schemas.Job)
+@route("GET", "/v1/jobs/{id}", reply=schemas.Job)
 async def get_job(call: Call[WaitOptions]) -> Response:
     """A job's state and progress, and then its result or its error."""
     deadline = time.monotonic() + call.query.wait
@@ -72,7 +72,7 @@ async def get_job(call: Call[WaitOptions]) -> Response:
         await asyncio.sleep(_POLL_SECONDS)
 
 
-@operation("DELETE", "/v1/jobs/{id}", reply=schemas.Job)
+@route("DELETE", "/v1/jobs/{id}", reply=schemas.Job)
 async def cancel_job(call: Call[Options]) -> Response:
     """Cancel a job. It leaves nothing behind. A job that has ended stays as it is."""
 

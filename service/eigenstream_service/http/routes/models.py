@@ -10,7 +10,7 @@ from msgspec import Meta
 from sqlalchemy import Connection
 from starlette.responses import Response
 
-from eigenstream.data.tables import Sheet
+from eigenstream.data.tables import ResultTable
 from eigenstream.errors import NotPossible, listing
 from eigenstream.io import zipped
 from eigenstream.model.fitted import Model
@@ -27,10 +27,10 @@ from eigenstream_service.http.replies import (
     keyed_response,
     negotiate,
     rows_json,
-    sheet_response,
+    table_response,
 )
 from eigenstream_service.http.routes.jobs import job_response
-from eigenstream_service.http.routing import STREAM, operation
+from eigenstream_service.http.routing import STREAM, route
 from eigenstream_service.models import fitting
 from eigenstream_service.models.cache import NAME_SECONDS, find_model, find_stream
 from eigenstream_service.options import StreamFitOptions
@@ -59,7 +59,7 @@ class LoadingsQuery(TableFormat, frozen=True):
     rotation: Annotated[Literal["varimax"] | None, Meta(description="Rotate the loadings.")] = None
 
 
-@operation(
+@route(
     "POST", f"{STREAM}/models", body=StreamFitOptions, reply=schemas.Model, status=201, keyed=True
 )
 async def fit_model(call: Call[Options]) -> Response:
@@ -94,7 +94,7 @@ async def fit_model(call: Call[Options]) -> Response:
     return response
 
 
-@operation("GET", f"{STREAM}/models", reply=schemas.Page[schemas.Model])
+@route("GET", f"{STREAM}/models", reply=schemas.Page[schemas.Model])
 async def list_models(call: Call[ModelPaging]) -> Response:
     """The stream's models, oldest first."""
     name, limit = call.stream, call.query.limit
@@ -109,7 +109,7 @@ async def list_models(call: Call[ModelPaging]) -> Response:
     return json_response(await call.context.read(page))
 
 
-@operation("GET", MODEL, reply=schemas.Model)
+@route("GET", MODEL, reply=schemas.Model)
 async def get_model(call: Call[ModelFormat]) -> Response:
     """A model's summary, or its file."""
     name, reference = call.stream, call.path_value("model")
@@ -127,7 +127,7 @@ async def get_model(call: Call[ModelFormat]) -> Response:
     return response
 
 
-@operation("DELETE", MODEL, status=204)
+@route("DELETE", MODEL, status=204)
 async def delete_model(call: Call[Options]) -> Response:
     """Delete a model that has no tag. Its version is never used again."""
     name, reference = call.stream, call.path_value("model")
@@ -145,28 +145,30 @@ async def delete_model(call: Call[Options]) -> Response:
     return Response(status_code=204)
 
 
-@operation("GET", f"{MODEL}/components", reply=schemas.Rows)
+@route("GET", f"{MODEL}/components", reply=schemas.Rows)
 async def get_components(call: Call[TableFormat]) -> Response:
     """The axes, of unit length: a row for each component."""
-    return await _table(call, lambda model: Sheet(model.columns, model.components))
+    return await _table(call, lambda model: ResultTable(model.columns, model.components))
 
 
-@operation("GET", f"{MODEL}/loadings", reply=schemas.Rows)
+@route("GET", f"{MODEL}/loadings", reply=schemas.Rows)
 async def get_loadings(call: Call[LoadingsQuery]) -> Response:
     """Each axis times the root of its eigenvalue: a row for each component."""
     rotated = call.query.rotation is not None
-    return await _table(call, lambda m: Sheet(m.columns, m.varimax() if rotated else m.loadings))
+    return await _table(
+        call, lambda m: ResultTable(m.columns, m.varimax() if rotated else m.loadings)
+    )
 
 
-@operation("GET", f"{MODEL}/variance", reply=schemas.Rows)
+@route("GET", f"{MODEL}/variance", reply=schemas.Rows)
 async def get_variance(call: Call[TableFormat]) -> Response:
     """Each component's variance, its share, and the share so far."""
     return await _table(call, Model.variance_table)
 
 
-async def _table(call: Call[TableFormat], sheet_of: Callable[[Model], Sheet]) -> Response:
+async def _table(call: Call[TableFormat], table_of: Callable[[Model], ResultTable]) -> Response:
     reply_format = negotiate(call.query.format, call.headers.get(b"accept"))
     version, model = await call.context.names.model(call.stream, call.path_value("model"))
     return await asyncio.to_thread(
-        lambda: sheet_response(sheet_of(model), version, reply_format, rows_json)
+        lambda: table_response(table_of(model), version, reply_format, rows_json)
     )

@@ -24,7 +24,7 @@ from eigenstream_service.http.replies import (
     json_response,
     keyed_response,
 )
-from eigenstream_service.http.routing import STREAM, operation
+from eigenstream_service.http.routing import STREAM, route
 from eigenstream_service.models.cache import find_stream
 from eigenstream_service.options import PartChoice, PartOptions, Reference, Window
 from eigenstream_service.problems import NotFound
@@ -45,7 +45,7 @@ class DriftQuery(PartPaging, frozen=True):
     n_components: Annotated[Count | None, Meta(description="Use only the first so many.")] = None
 
 
-@operation("GET", f"{STREAM}/parts", reply=schemas.Page[schemas.Part])
+@route("GET", f"{STREAM}/parts", reply=schemas.Page[schemas.Part])
 async def list_parts(call: Call[PartPaging]) -> Response:
     """The stream's parts by name, which for timed parts is oldest first."""
 
@@ -60,7 +60,7 @@ async def list_parts(call: Call[PartPaging]) -> Response:
     return await call.context.read(page)
 
 
-@operation("DELETE", STREAM + "/parts/{part}", status=204)
+@route("DELETE", STREAM + "/parts/{part}", status=204)
 async def delete_part(call: Call[Options]) -> Response:
     """Delete a part's rows. Models that were fitted on them stay."""
     name, part_name = call.stream, call.path_value("part")
@@ -76,7 +76,7 @@ async def delete_part(call: Call[Options]) -> Response:
     return Response(status_code=204)
 
 
-@operation("GET", f"{STREAM}/drift", reply=schemas.Drift)
+@route("GET", f"{STREAM}/drift", reply=schemas.Drift)
 async def get_drift(call: Call[DriftQuery]) -> Response:
     """Each part's mean T² and SPE under a model, beside what the model expects."""
     version, model = await call.context.names.model(call.stream, call.query.model)
@@ -102,7 +102,7 @@ async def get_drift(call: Call[DriftQuery]) -> Response:
     return response
 
 
-@operation("GET", f"{STREAM}/moments", reply="file")
+@route("GET", f"{STREAM}/moments", reply="file")
 async def get_moments(call: Call[Window]) -> Response:
     """The merged Moments of the stream's parts, as a zipped file."""
     name = call.stream
@@ -117,7 +117,7 @@ async def get_moments(call: Call[Window]) -> Response:
     return await call.context.read(merged)
 
 
-@operation(
+@route(
     "POST",
     f"{STREAM}/moments",
     body="file",

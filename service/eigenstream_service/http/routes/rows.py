@@ -9,7 +9,7 @@ from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import keyed_response
 from eigenstream_service.http.routes.jobs import start_job
-from eigenstream_service.http.routing import STREAM, operation
+from eigenstream_service.http.routing import STREAM, route
 from eigenstream_service.jobs import imports
 from eigenstream_service.jobs.imports import ImportOptions
 from eigenstream_service.options import ChunkOptions
@@ -17,7 +17,7 @@ from eigenstream_service.settings import Access
 from eigenstream_service.streams.chunks import reduce_rows
 
 
-@operation(
+@route(
     "POST",
     f"{STREAM}/chunks",
     body="rows",
@@ -33,9 +33,7 @@ async def add_chunk(call: Call[ChunkOptions]) -> Response:
     return keyed_response(await call.context.ingest.add(name, reduce, call.retry(upload.data)))
 
 
-@operation(
-    "POST", f"{STREAM}/imports", body=ImportOptions, reply=schemas.Job, status=202, keyed=True
-)
+@route("POST", f"{STREAM}/imports", body=ImportOptions, reply=schemas.Job, status=202, keyed=True)
 async def start_import(call: Call[Options]) -> Response:
     """Start a job that reads a Zarr array or files into a part of the stream."""
     return await start_job(call, ImportOptions, imports.submit)

@@ -14,7 +14,7 @@ from eigenstream.options import Options
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import Limit, json_response
-from eigenstream_service.http.routing import STREAM, operation
+from eigenstream_service.http.routing import STREAM, route
 from eigenstream_service.models import fitting
 from eigenstream_service.models.cache import NAME_SECONDS, find_stream
 from eigenstream_service.options import StreamSettings, Window
@@ -32,7 +32,7 @@ class StreamPaging(Options, frozen=True):
     limit: Limit = 100
 
 
-@operation("GET", "/v1/streams", reply=schemas.Page[schemas.StreamSummary])
+@route("GET", "/v1/streams", reply=schemas.Page[schemas.StreamSummary])
 async def list_streams(call: Call[StreamPaging]) -> Response:
     """The streams, by name."""
     limit = call.query.limit
@@ -47,14 +47,14 @@ async def list_streams(call: Call[StreamPaging]) -> Response:
     return json_response(await call.context.read(page))
 
 
-@operation("GET", STREAM, reply=schemas.Stream)
+@route("GET", STREAM, reply=schemas.Stream)
 async def get_stream(call: Call[Options]) -> Response:
     """A stream, with every acknowledged row counted."""
     name = call.stream
     return json_response(await call.context.read(lambda connection: _describe(connection, name)))
 
 
-@operation("PUT", STREAM, body=StreamSettings, reply=schemas.Stream)
+@route("PUT", STREAM, body=StreamSettings, reply=schemas.Stream)
 async def put_stream(call: Call[Options]) -> Response:
     """Replace all of a stream's settings, creating it if need be."""
     name, (given, _), context = call.stream, await call.options(StreamSettings), call.context
@@ -65,7 +65,7 @@ async def put_stream(call: Call[Options]) -> Response:
     return json_response(await call.context.read(lambda connection: _describe(connection, name)))
 
 
-@operation("DELETE", STREAM, status=204)
+@route("DELETE", STREAM, status=204)
 async def delete_stream(call: Call[Options]) -> Response:
     """Delete a stream with its rows, models and idempotency keys, and cancel its jobs."""
     name = call.stream

@@ -14,7 +14,7 @@ from eigenstream.options import Options
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import MODEL_HEADER, json_response
-from eigenstream_service.http.routing import STREAM, operation
+from eigenstream_service.http.routing import STREAM, route
 from eigenstream_service.models.cache import NAME_SECONDS, find_model, find_stream
 from eigenstream_service.options import LATEST, TAG_NAME
 from eigenstream_service.problems import NotFound
@@ -30,7 +30,7 @@ class TagOptions(Options, frozen=True, kw_only=True):
     ]
 
 
-@operation("GET", f"{STREAM}/tags", reply=schemas.Page[schemas.Tag])
+@route("GET", f"{STREAM}/tags", reply=schemas.Page[schemas.Tag])
 async def list_tags(call: Call[Options]) -> Response:
     """The stream's tags, by name."""
     name = call.stream
@@ -39,7 +39,7 @@ async def list_tags(call: Call[Options]) -> Response:
     return json_response(schemas.Page[schemas.Tag](items=items, next=None))
 
 
-@operation("PUT", TAG, body=TagOptions, reply=schemas.Tag)
+@route("PUT", TAG, body=TagOptions, reply=schemas.Tag)
 async def put_tag(call: Call[Options]) -> Response:
     """Point a tag at a model. Requests that name no model use the tag `default`."""
     name, tag, (given, _) = call.stream, _tag(call), await call.options(TagOptions)
@@ -58,7 +58,7 @@ async def put_tag(call: Call[Options]) -> Response:
     return json_response(schemas.Tag(tag=tag, model=version))
 
 
-@operation("DELETE", TAG, status=204)
+@route("DELETE", TAG, status=204)
 async def delete_tag(call: Call[Options]) -> Response:
     """Delete a tag. Its model stays."""
     name, tag = call.stream, _tag(call)
@@ -68,7 +68,7 @@ async def delete_tag(call: Call[Options]) -> Response:
     return Response(status_code=204)
 
 
-@operation("GET", STREAM + "/models/{model}/compare/{other}", reply=schemas.Comparison)
+@route("GET", STREAM + "/models/{model}/compare/{other}", reply=schemas.Comparison)
 async def compare_models(call: Call[Options]) -> Response:
     """What changes from one model to the other: their angles, means and spectra."""
     names = call.context.names

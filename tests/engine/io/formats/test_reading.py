@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from eigenstream import EigenstreamError
 from eigenstream.data.selection import select_to_accumulate
-from eigenstream.data.tables import Sheet
-from eigenstream.io.formats import JSON, Hints, npy_tables, sniff
+from eigenstream.data.tables import ResultTable
+from eigenstream.io.formats import JSON, ReadContext, npy_tables, sniff
 from eigenstream.io.formats.csv import csv_tables
 from eigenstream.io.formats.json import json_tables, records
 from eigenstream.moments.accumulator import moments_of
@@ -24,7 +24,7 @@ CLEAN = "a,b,kind\n1.5,20,p\n-0.25,3e-7,q\n4,5,r\n"
 
 def read(data, **options):
     data = data.encode() if isinstance(data, str) else data
-    table = sniff(data).read(data, Hints(ReadOptions(**options), max_columns=50))
+    table = sniff(data).read(data, ReadContext(ReadOptions(**options), max_columns=50))
     selection = select_to_accumulate(table, ReadOptions(**options), None)
     rows = selection.rows(table, ReadOptions())
     moments_of(selection.schema, [rows])
@@ -196,7 +196,7 @@ def test_a_bad_cell_far_below_the_first_lines():
 
 @given(arrays(float, array_shapes(min_dims=2, max_dims=2), elements=st.floats(-1e100, 1e100)))
 def test_every_digit_survives_every_format(values):
-    sheet = Sheet(tuple(f"c{i}" for i in range(values.shape[1])), values)
+    sheet = ResultTable(tuple(f"c{i}" for i in range(values.shape[1])), values)
     as_json = json_tables.write(sheet, {"columns": sheet.columns}, "rows")
     for data in (as_json, csv_tables.write(sheet), npy_tables.write(sheet)):
         assert read(data)[1] == values.tolist()
@@ -228,7 +228,7 @@ def test_any_text_gives_rows_or_a_clean_error(pieces, header):
 
 def test_text_in_csv_output_stays_text():
     cells = ["=1+1", "@x", 'a,"b"\nc', -5, None]
-    written = csv_tables.write(Sheet(("=cmd",), np.ones((5, 1)), {"note": cells}))
+    written = csv_tables.write(ResultTable(("=cmd",), np.ones((5, 1)), {"note": cells}))
     rows = list(csv.reader(io.StringIO(written.decode())))
     assert rows[0] == ["note", "'=cmd"]
     assert [row[0] for row in rows[1:]] == ["'=1+1", "'@x", 'a,"b"\nc', "-5", ""]
@@ -249,7 +249,9 @@ def test_text_in_csv_output_stays_text():
 def test_many_records_read_as_few_do(monkeypatch, odd):
     def outcome():
         try:
-            table = JSON.read(f"[{','.join([usual] * 20 + [odd])}]".encode(), Hints(ReadOptions()))
+            table = JSON.read(
+                f"[{','.join([usual] * 20 + [odd])}]".encode(), ReadContext(ReadOptions())
+            )
         except EigenstreamError as error:
             return error.code
         return table.names, str(table.values), table.non_numeric, table.cells([1]), table.cells([2])

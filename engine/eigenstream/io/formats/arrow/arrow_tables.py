@@ -9,12 +9,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from eigenstream.data.tables import Cells, Sheet, Table, check_width, ragged
+from eigenstream.data.tables import Cells, ResultTable, Table, check_width, ragged
 from eigenstream.data.vectors import vector_field, with_vectors
 from eigenstream.errors import EigenstreamError, Unreadable
 from eigenstream.io.formats.arrow.buffers import copy_numbers, float_matrix
 from eigenstream.io.formats.arrow.sizes import declared_size, spelled_out_size
-from eigenstream.io.formats.context import Hints
+from eigenstream.io.formats.context import ReadContext
 
 FILE_MAGIC = b"ARROW1"
 
@@ -34,17 +34,17 @@ def reading(name: str) -> Iterator[None]:
         raise Unreadable(f"unreadable_{name.lower()}", message) from None
 
 
-def read(data: bytes, hints: Hints) -> Table:
+def read(data: bytes, context: ReadContext) -> Table:
     import pyarrow as pa
 
     with reading("Arrow"):
         is_file = data.startswith(FILE_MAGIC)
-        hints.check_decoded_size(declared_size(data, is_file))
+        context.check_decoded_size(declared_size(data, is_file))
         reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(pa.py_buffer(data))
-        return to_table(reader.read_all(), hints)
+        return to_table(reader.read_all(), context)
 
 
-def stream(file: IO[bytes], hints: Hints, block_bytes: int) -> Iterator[Table]:
+def stream(file: IO[bytes], context: ReadContext, block_bytes: int) -> Iterator[Table]:
     """A file's rows. Each of its record batches is held whole."""
     import pyarrow as pa
 
@@ -55,12 +55,12 @@ def stream(file: IO[bytes], hints: Hints, block_bytes: int) -> Iterator[Table]:
         for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
             step = max(1, block_bytes * len(batch) // max(1, batch.nbytes, 8 * len(batch)))
             for start in range(0, len(batch), step):
-                yield to_table(pa.Table.from_batches([batch.slice(start, step)]), hints)
+                yield to_table(pa.Table.from_batches([batch.slice(start, step)]), context)
 
 
-def to_table(table: Any, hints: Hints) -> Table:
-    check_width(table.num_columns, hints.max_columns)
-    hints.check_decoded_size(4 * table.num_rows * max(1, table.num_columns))
+def to_table(table: Any, context: ReadContext) -> Table:
+    check_width(table.num_columns, context.max_columns)
+    context.check_decoded_size(4 * table.num_rows * max(1, table.num_columns))
     table.validate(full=True)
     # pandas stores an unnamed index under this name.
     names = tuple("index" if name == "__index_level_0__" else name for name in table.column_names)
@@ -71,14 +71,14 @@ def to_table(table: Any, hints: Hints) -> Table:
 
     def read_cells(fields: Sequence[int]) -> list[Cells]:
         with reading("Arrow"):
-            hints.check_decoded_size(sum(spelled_out_size(columns[index]) for index in fields))
+            context.check_decoded_size(sum(spelled_out_size(columns[index]) for index in fields))
             return [columns[index].to_pylist() for index in fields]
 
     lists = [index for index, column in enumerate(columns) if _is_vector(column.type)]
-    if (vector := vector_field(names, lists, hints.options.variable)) is not None:
-        vectors = Table(_vectors(columns.pop(vector), hints))
+    if (vector := vector_field(names, lists, context.options.variable)) is not None:
+        vectors = Table(_vectors(columns.pop(vector), context))
         others = names[:vector] + names[vector + 1 :]
-        return with_vectors(vectors, others, read_cells, hints.max_columns)
+        return with_vectors(vectors, others, read_cells, context.max_columns)
     values = np.empty((len(columns), table.num_rows))
     non_numeric = set()
     for index, column in enumerate(columns):
@@ -118,7 +118,7 @@ def _copy(column: Any, out: np.ndarray) -> None:
     copy_numbers(column, np.dtype(f"f{column.type.byte_width}"), out)
 
 
-def _vectors(column: Any, hints: Hints) -> np.ndarray:
+def _vectors(column: Any, context: ReadContext) -> np.ndarray:
     """A null vector is a row of gaps."""
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -129,8 +129,8 @@ def _vectors(column: Any, hints: Hints) -> np.ndarray:
     width = int(
         lengths[present.argmax()] if present.any() else getattr(column.type, "list_size", 0)
     )
-    check_width(width, hints.max_columns)
-    hints.check_decoded_size(4 * len(column) * width)
+    check_width(width, context.max_columns)
+    context.check_decoded_size(4 * len(column) * width)
     if len(odd := np.flatnonzero(present & (lengths != width))):
         raise ragged(int(odd[0]) + 1, int(lengths[odd[0]]), width)
     flat = pc.list_flatten(column)
@@ -143,13 +143,13 @@ def _vectors(column: Any, hints: Hints) -> np.ndarray:
     return rows
 
 
-def from_sheet(sheet: Sheet) -> Any:
+def from_result(result: ResultTable) -> Any:
     """Labels first, then the numbers. NaN becomes null."""
     import pyarrow as pa
 
-    arrays = list(map(label_array, sheet.labels.values()))
-    arrays += map(number_array, np.ascontiguousarray(sheet.values.T))
-    return pa.Table.from_arrays(arrays, [*sheet.labels, *sheet.columns])
+    arrays = list(map(label_array, result.labels.values()))
+    arrays += map(number_array, np.ascontiguousarray(result.values.T))
+    return pa.Table.from_arrays(arrays, [*result.labels, *result.columns])
 
 
 def number_array(values: np.ndarray) -> Any:
@@ -173,8 +173,8 @@ def label_array(cells: Cells) -> Any:
     return array.cast(pa.string()) if array.type == pa.null() else array
 
 
-def write(sheet: Sheet) -> bytes:
-    return to_stream(from_sheet(sheet))
+def write(result: ResultTable) -> bytes:
+    return to_stream(from_result(result))
 
 
 def to_stream(table: Any) -> bytes:

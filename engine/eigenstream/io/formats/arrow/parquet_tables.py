@@ -8,32 +8,32 @@ from typing import IO, Any
 from eigenstream.data.tables import Table, check_width
 from eigenstream.io.formats.arrow.arrow_tables import reading, to_table
 from eigenstream.io.formats.arrow.parquet_pages import claimed_sizes
-from eigenstream.io.formats.context import Hints
+from eigenstream.io.formats.context import ReadContext
 
 _READ_BUFFERS = 2**25
 _BODY_BATCH_BYTES = 2**23
 
 
-def read(data: bytes, hints: Hints) -> Table:
+def read(data: bytes, context: ReadContext) -> Table:
     import pyarrow as pa
 
     with reading("Parquet"):
-        parquet = _open(pa.BufferReader(data), hints)
+        parquet = _open(pa.BufferReader(data), context)
         groups = range(parquet.num_row_groups)
         for claimed in accumulate(claimed_sizes(data)):
-            hints.check_decoded_size(claimed)
+            context.check_decoded_size(claimed)
         batches, size = [], 0
         for batch in _batches(parquet, groups, _BODY_BATCH_BYTES):
             batches.append(batch)
             size += batch.nbytes
-            hints.check_decoded_size(size // 2)  # encodings expand too
-        return to_table(pa.Table.from_batches(batches, parquet.schema_arrow), hints)
+            context.check_decoded_size(size // 2)  # encodings expand too
+        return to_table(pa.Table.from_batches(batches, parquet.schema_arrow), context)
 
 
-def row_group_shares(file: IO[bytes], hints: Hints) -> list[float]:
+def row_group_shares(file: IO[bytes], context: ReadContext) -> list[float]:
     """Where each row group starts, as a share of the rows."""
     with reading("Parquet"):
-        metadata = _open(file, hints).metadata
+        metadata = _open(file, context).metadata
         rows, shares = 0, []
         for group in range(metadata.num_row_groups):
             shares.append(rows / max(1, metadata.num_rows))
@@ -42,23 +42,23 @@ def row_group_shares(file: IO[bytes], hints: Hints) -> list[float]:
 
 
 def stream(
-    file: IO[bytes], hints: Hints, groups: Sequence[int], block_bytes: int
+    file: IO[bytes], context: ReadContext, groups: Sequence[int], block_bytes: int
 ) -> Iterator[Table]:
     import pyarrow as pa
 
     with reading("Parquet"):
-        for batch in _batches(_open(file, hints), groups, block_bytes):
-            yield to_table(pa.Table.from_batches([batch]), hints)
+        for batch in _batches(_open(file, context), groups, block_bytes):
+            yield to_table(pa.Table.from_batches([batch]), context)
 
 
-def _open(file: Any, hints: Hints) -> Any:
+def _open(file: Any, context: ReadContext) -> Any:
     from pyarrow import parquet
 
     metadata = parquet.read_metadata(file)
-    check_width(metadata.num_columns, hints.max_columns)
+    check_width(metadata.num_columns, context.max_columns)
     fields = map(metadata.schema.column, range(metadata.num_columns))
     # Under a limit, text stays in its dictionary, where one long value can stand for many rows.
-    is_limited = math.isfinite(hints.max_bytes)
+    is_limited = math.isfinite(context.max_bytes)
     text = [field.path for field in fields if is_limited and field.physical_type == "BYTE_ARRAY"]
     # Buffered reads hold a page of each column, rather than a whole row group.
     buffer = min(2**20, _READ_BUFFERS // max(1, metadata.num_columns))

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from eigenstream.data.schema import numbered
-from eigenstream.data.tables import MISSING_TEXT, Cells, Sheet, Table, ragged
+from eigenstream.data.tables import MISSING_TEXT, Cells, ResultTable, Table, ragged
 from eigenstream.errors import Invalid, Unreadable, quote
 from eigenstream.io.formats.arrow.buffers import as_mask, copy_numbers, float_matrix
-from eigenstream.io.formats.context import Hints
-from eigenstream.io.formats.csv.layout import NUMBER, Layout, find_layout, lines, starts_comment
+from eigenstream.io.formats.context import ReadContext
+from eigenstream.io.formats.csv.layout import NUMBER, CsvLayout, find_layout, lines, starts_comment
 from eigenstream.io.formats.json.json_tables import number_lists
 from eigenstream.io.formats.text import decode
 
@@ -25,13 +25,13 @@ _GAPS = "|".join(sorted(MISSING_TEXT)).replace(".", r"\.")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def read(data: bytes, hints: Hints) -> Table:
+def read(data: bytes, context: ReadContext) -> Table:
     text = decode(data)
-    layout = find_layout(text, hints)
+    layout = find_layout(text, context)
     return read_rows(text[layout.start :], layout)
 
 
-def ends_inside_quotes(text: str, layout: Layout) -> bool:
+def ends_inside_quotes(text: str, layout: CsvLayout) -> bool:
     if '"' not in text or not text.count('"') % 2:
         return False
     try:
@@ -41,7 +41,7 @@ def ends_inside_quotes(text: str, layout: Layout) -> bool:
     return False
 
 
-def read_rows(body: str, layout: Layout, *, whole: bool = True, last: bool = True) -> Table:
+def read_rows(body: str, layout: CsvLayout, *, whole: bool = True, last: bool = True) -> Table:
     """Lines of data: the `whole` table, its `last` lines, or some from the middle."""
     if not body or body.isspace():
         return Table(np.empty((0, layout.width)), layout.names)
@@ -73,7 +73,7 @@ def read_rows(body: str, layout: Layout, *, whole: bool = True, last: bool = Tru
     return Table(values[: len(kept)].T, names, non_numeric, read_cells)
 
 
-def _parser(body: str, layout: Layout) -> Callable[[frozenset[int]], list[Any] | None]:
+def _parser(body: str, layout: CsvLayout) -> Callable[[frozenset[int]], list[Any] | None]:
     """Gives the fields, the `numeric` ones as float64 and the rest as text; None on failure."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
@@ -108,7 +108,7 @@ def _parser(body: str, layout: Layout) -> Callable[[frozenset[int]], list[Any] |
     return parse
 
 
-def _numbers(fields: list[Any], layout: Layout) -> tuple[np.ndarray, list[bool]]:
+def _numbers(fields: list[Any], layout: CsvLayout) -> tuple[np.ndarray, list[bool]]:
     """fields × rows, and which fields have words."""
     import pyarrow as pa
 
@@ -120,7 +120,7 @@ def _numbers(fields: list[Any], layout: Layout) -> tuple[np.ndarray, list[bool]]
     return values, [_convert(field, layout, out) for field, out in zip(fields, values, strict=True)]
 
 
-def _convert(field: Any, layout: Layout, out: np.ndarray) -> bool:
+def _convert(field: Any, layout: CsvLayout, out: np.ndarray) -> bool:
     """Fill `out` with a field's numbers. Say whether any cell is neither a number nor missing."""
     import pyarrow as pa
 
@@ -160,7 +160,7 @@ def _refuse_totals(values: np.ndarray, last_words: list[str], whole: bool) -> No
                 raise Invalid("summary_row", message, values.shape[1])
 
 
-def _trailing_blanks(layout: Layout, values: np.ndarray, as_text: Callable[[], Any]) -> int:
+def _trailing_blanks(layout: CsvLayout, values: np.ndarray, as_text: Callable[[], Any]) -> int:
     """How many last fields have no name and no cell: the lines end in separators."""
     for count, index in enumerate(range(layout.width - 1, 0, -1)):
         if layout.names is None or layout.names[index] or not np.isnan(values[index]).all():
@@ -170,7 +170,7 @@ def _trailing_blanks(layout: Layout, values: np.ndarray, as_text: Callable[[], A
     return layout.width - 1
 
 
-def _explain(body: str, layout: Layout) -> Exception:
+def _explain(body: str, layout: CsvLayout) -> Exception:
     rows = (
         line.cells
         for line in lines(body, layout.separator)
@@ -182,18 +182,18 @@ def _explain(body: str, layout: Layout) -> Exception:
     return Unreadable("unreadable_csv", "a line is longer than 16 MB, or holds only separators")
 
 
-def write(sheet: Sheet, header: bool = True) -> bytes:
+def write(result: ResultTable, header: bool = True) -> bytes:
     """Labels first, then the numbers with every digit."""
-    names = _csv_text([map(_inert, (*sheet.labels, *sheet.columns))]) if header else ""
-    gap = b"" if len(sheet.columns) + len(sheet.labels) > 1 else b'""'  # an empty line is no row
+    names = _csv_text([map(_inert, (*result.labels, *result.columns))]) if header else ""
+    gap = b"" if len(result.columns) + len(result.labels) > 1 else b'""'  # an empty line is no row
     blocks = (
         block[1:-1].replace(b"],[", b"\n").replace(b"null", gap) + b"\n"
-        for block in number_lists(sheet.values)
+        for block in number_lists(result.values)
     )
-    if not sheet.labels:
+    if not result.labels:
         return names.encode() + b"".join(blocks)
     numbers: Iterator[str] = (line for block in blocks for line in block.decode().splitlines())
-    labels = zip(*sheet.labels.values(), strict=True)
+    labels = zip(*result.labels.values(), strict=True)
     rows = (
         f"{','.join(_quoted(_inert(cell)) for cell in cells)},{line}\n"
         for cells, line in zip(labels, numbers, strict=True)

@@ -10,7 +10,7 @@ from itertools import pairwise
 from eigenstream.data.schema import numbered
 from eigenstream.data.tables import MISSING_TEXT, check_width, looks_like_number, ragged
 from eigenstream.errors import Invalid, Unreadable, quote
-from eigenstream.io.formats.context import Hints
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.options import ApplyOptions, Names
 
 #: With "." as the decimal mark. Python and Arrow both read this pattern.
@@ -29,7 +29,7 @@ _could_be_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     separator: str
     decimal: str
     #: Whether the other mark is known to group thousands.
@@ -84,13 +84,13 @@ def lines(text: str, separator: str, *, strict: bool = False) -> Iterator[Line]:
         raise Unreadable("unreadable_csv", message) from None
 
 
-def find_layout(text: str, hints: Hints) -> Layout:
-    header, decimal = hints.options.header, hints.options.decimal
-    separator, sample = _find_separator(text, hints)
+def find_layout(text: str, context: ReadContext) -> CsvLayout:
+    header, decimal = context.options.header, context.options.decimal
+    separator, sample = _find_separator(text, context)
     if not sample:
         raise Unreadable("empty_input", "the CSV is empty")
     width = _usual_width(sample)
-    check_width(width, hints.max_columns)
+    check_width(width, context.max_columns)
     sample = (
         _with_row_names_header(sample, text, separator, width) if header is not False else sample
     )
@@ -103,15 +103,17 @@ def find_layout(text: str, hints: Hints) -> Layout:
         raise ragged(1, len(first.cells), width)
     rows = [line.cells for line in below if len(line.cells) == width]
     names, start = None, first.start
-    keeps_empty_rows = isinstance(hints.options, ApplyOptions) and hints.options.missing != "error"
-    if _is_header(first.cells, rows, hints) if header is None else header:
+    keeps_empty_rows = (
+        isinstance(context.options, ApplyOptions) and context.options.missing != "error"
+    )
+    if _is_header(first.cells, rows, context) if header is None else header:
         names = (first.cells[0].removeprefix("#").strip(), *first.cells[1:])
         start = first.end if keeps_empty_rows else below[0].start if below else len(text)
     else:
         rows.insert(0, first.cells)
     numeric = frozenset(i for i in range(width) if all(_is_plain_value(row[i]) for row in rows))
     mark = {"point": ".", "comma": ",", None: _decimal_mark(rows, separator)}[decimal]
-    return Layout(
+    return CsvLayout(
         separator, mark, decimal is not None, width, names, start, numeric, keeps_empty_rows
     )
 
@@ -146,11 +148,11 @@ def _is_value(cell: str) -> bool:
     return bool(cell) and (_is_plain_value(cell) or looks_like_number(cell))
 
 
-def _find_separator(text: str, hints: Hints) -> tuple[str, list[Line]]:
+def _find_separator(text: str, context: ReadContext) -> tuple[str, list[Line]]:
     """The first separator that splits most lines, and leaves numbers if any separator does."""
     without_numbers = []
-    max_columns = hints.max_columns
-    commas_separate = hints.options.decimal != "comma" or _QUOTED_DECIMAL.search(text[:_HEAD])
+    max_columns = context.max_columns
+    commas_separate = context.options.decimal != "comma" or _QUOTED_DECIMAL.search(text[:_HEAD])
     for separator in _SEPARATORS if commas_separate else _SEPARATORS.replace(",", ""):
         if separator not in text:
             continue
@@ -226,8 +228,8 @@ def _fills(cells: list[str], width: int) -> bool:
     return len(cells) == width and (sum(map(bool, cells)) > (width + 1) // 2 or not cells[0])
 
 
-def _is_header(first: list[str], rows: list[list[str]], hints: Hints) -> bool:
-    known = {name.casefold() for name in hints.fields}
+def _is_header(first: list[str], rows: list[list[str]], context: ReadContext) -> bool:
+    known = {name.casefold() for name in context.fields}
     if not any(map(_is_value, first)) or known.issuperset(cell.casefold() for cell in first):
         return True
     numeric = [i for i in range(len(first)) if any(_is_numeric(row[i]) for row in rows)]
@@ -235,7 +237,7 @@ def _is_header(first: list[str], rows: list[list[str]], hints: Hints) -> bool:
     places = [i for i, cell in enumerate(first) if _is_numeric(cell)]
     if words and not places:
         return True  # a column named "NA" or "None"
-    named_before = hints.fields and hints.fields != numbered("x", len(hints.fields))
+    named_before = context.fields and context.fields != numbered("x", len(context.fields))
     like_names = not named_before and _could_be_names(first, rows, places)
     if like_names and (words or not first[0]):
         return True

@@ -14,9 +14,9 @@ import simdjson
 
 from eigenstream.data.frames import table_from_rows
 from eigenstream.data.schema import check_distinct
-from eigenstream.data.tables import Sheet, Table, check_width
+from eigenstream.data.tables import ResultTable, Table, check_width
 from eigenstream.errors import EigenstreamError, Invalid, TooLarge, Unreadable
-from eigenstream.io.formats.context import Hints
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.json.records import read_uniform
 from eigenstream.io.formats.text import decode
 from eigenstream.options import Names
@@ -36,23 +36,23 @@ _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _decode = msgspec.json.Decoder().decode
 
 
-def read(data: bytes, hints: Hints) -> Table:
+def read(data: bytes, context: ReadContext) -> Table:
     """One JSON value, or one on each line."""
-    if (table := read_plain_numbers(data, hints)) is not None:
+    if (table := read_plain_numbers(data, context)) is not None:
         return table
     data = _as_utf8(data)
     if is_lines(data):
-        return read_lines(data, hints)
-    return _read_rows(lambda: _split_rows(_without_nan(data).strip()), hints)
+        return read_lines(data, context)
+    return _read_rows(lambda: _split_rows(_without_nan(data).strip()), context)
 
 
-def read_lines(data: bytes, hints: Hints) -> Table:
+def read_lines(data: bytes, context: ReadContext) -> Table:
     lines = [line for line in _without_nan(_as_utf8(data)).splitlines() if line.strip()]
     if all(line.startswith(b"[") and line.count(b"]") == 1 for line in lines):
-        table = read_plain_numbers(b"[%b]" % b",".join(lines), hints)
+        table = read_plain_numbers(b"[%b]" % b",".join(lines), context)
         if table is not None:
             return table
-    return _read_rows(lambda: (lines, None), hints)
+    return _read_rows(lambda: (lines, None), context)
 
 
 def is_lines(start: bytes) -> bool:
@@ -78,10 +78,10 @@ def _without_nan(data: bytes) -> bytes:
     return data
 
 
-def _read_rows(split: Callable[[], tuple[list[Any], Names | None]], hints: Hints) -> Table:
+def _read_rows(split: Callable[[], tuple[list[Any], Names | None]], context: ReadContext) -> Table:
     try:
         rows, names = split()
-        limit, variable = hints.max_columns, hints.options.variable
+        limit, variable = context.max_columns, context.options.variable
         slowly = partial(table_from_rows, lambda: _decoded(rows), names, limit, variable)
         return (None if names or variable else read_uniform(rows, limit, slowly)) or slowly()
     except msgspec.DecodeError as error:
@@ -94,7 +94,7 @@ def _not_json(error: Exception, row: int | None = None) -> Unreadable:
     return Unreadable("unreadable_json", f"this is not valid JSON: {error}", row)
 
 
-def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
+def read_plain_numbers(data: bytes, context: ReadContext) -> Table | None:
     """A matrix of numbers, with no Python object per number. None for anything else."""
     if _RECORDS.match(data):
         return None
@@ -104,7 +104,7 @@ def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
         rows = document = cast(Any, _parser_for(data).parse(data))
         if isinstance(document, simdjson.Object):
             if len(rows) == 2 and "rows" in rows:
-                check_width(len(rows["columns"]), hints.max_columns)
+                check_width(len(rows["columns"]), context.max_columns)
                 names = msgspec.json.decode(rows["columns"].mini, type=Names)
             elif len(rows) != 1:
                 return None
@@ -113,7 +113,7 @@ def read_plain_numbers(data: bytes, hints: Hints) -> Table | None:
             return None
         nested = isinstance(first, simdjson.Array)
         width = len(first if nested else rows)
-        check_width(width, hints.max_columns)
+        check_width(width, context.max_columns)
         values = np.frombuffer(rows.as_buffer(of_type="d")).reshape(-1, width)
         # as_buffer flattens ragged and nested rows, so check each length and count the brackets.
         if nested and any(len(row) != width for row in rows):  # type: ignore[arg-type]
@@ -203,13 +203,13 @@ def matrix(values: np.ndarray) -> bytes:
     return b"[%b]" % numbers
 
 
-def write(sheet: Sheet, members: dict[str, Any], key: str) -> bytes:
+def write(result: ResultTable, members: dict[str, Any], key: str) -> bytes:
     """An object of `members`, then the numbers under `key`, then any labels."""
-    return with_labels(members | {key: orjson.Fragment(matrix(sheet.values))}, sheet)
+    return with_labels(members | {key: orjson.Fragment(matrix(result.values))}, result)
 
 
-def with_labels(members: dict[str, Any], sheet: Sheet) -> bytes:
-    if sheet.labels:
-        labels = msgspec.json.encode(sheet.labels, enc_hook=str)
+def with_labels(members: dict[str, Any], result: ResultTable) -> bytes:
+    if result.labels:
+        labels = msgspec.json.encode(result.labels, enc_hook=str)
         members = members | {"labels": orjson.Fragment(labels)}
     return orjson.dumps(members, option=orjson.OPT_SERIALIZE_NUMPY)

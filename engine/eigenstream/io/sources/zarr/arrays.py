@@ -12,7 +12,7 @@ import numpy as np
 from eigenstream.data.grids import Box, sides
 from eigenstream.errors import Invalid, quote
 from eigenstream.io.sources.blocks import Block
-from eigenstream.io.sources.matrices import Layout, Matrix
+from eigenstream.io.sources.matrices import ArrayLayout, Matrix
 from eigenstream.io.sources.zarr.chunks import ChunkGrid, ChunkReader, Index
 from eigenstream.io.sources.zarr.packing import Packing
 from eigenstream.storage.zarr_nodes import refuse_pickle
@@ -89,11 +89,13 @@ def _relative(inner: Box, outer: Box) -> Box:
 
 
 class ZarrMatrix(Matrix):
-    def __init__(self, array: Any, layout: Layout, absent_chunks: str) -> None:
+    def __init__(self, array: Any, layout: ArrayLayout, absent_chunks: str) -> None:
         super().__init__(layout, array.dtype)
         self._array = CheckedArray(array, absent_chunks)
         self._packing = Packing(array)
-        self._chunks_are_bands = layout.order == [0, 1] and len(self._array.grid.starts[1]) == 1
+        self._chunks_hold_whole_rows = (
+            layout.order == [0, 1] and len(self._array.grid.starts[1]) == 1
+        )
         self.chunk_shape = self._array.grid.largest_chunk() if array.size else self.chunk_shape
         self.tile_itemsize = 8 if self._packing.applies else self.tile_itemsize
         steps, stride = self._array.grid.starts[layout.rows[0]], self.stride
@@ -102,32 +104,32 @@ class ZarrMatrix(Matrix):
         else:
             self.starts = [step * stride for step in steps]
 
-    def footprint(self, band_bytes: int) -> int:
+    def footprint(self, block_bytes: int) -> int:
         chunk = self._array.grid.largest_chunk()
         # The stored bytes, their decoding, and a codec's own copy.
         memory = 3 * math.prod(chunk) * self.dtype.itemsize
-        band = min(band_bytes, chunk[self.layout.rows[0]] * self.stride * self.unit_bytes)
-        if not self._chunks_are_bands:
-            memory += len(chunk) * band
-        return memory + (2 * band * 8 // self.dtype.itemsize if self._packing.applies else 0)
+        block = min(block_bytes, chunk[self.layout.rows[0]] * self.stride * self.unit_bytes)
+        if not self._chunks_hold_whole_rows:
+            memory += len(chunk) * block
+        return memory + (2 * block * 8 // self.dtype.itemsize if self._packing.applies else 0)
 
-    def blocks(self, start: int, stop: int, band_bytes: int) -> Iterator[Block]:
+    def blocks(self, start: int, stop: int, block_bytes: int) -> Iterator[Block]:
         # An array that has grown is taken up where it ended, which may be inside a chunk.
-        first_band, last_band = bisect(self.starts, start) - 1, bisect_left(self.starts, stop)
+        first_step, last_step = bisect(self.starts, start) - 1, bisect_left(self.starts, stop)
         edges = (
-            chain([start], self.starts[first_band + 1 : last_band], [stop]) if start < stop else ()
+            chain([start], self.starts[first_step + 1 : last_step], [stop]) if start < stop else ()
         )
         with self._array.reader() as reader:
-            for band, (top, bottom) in enumerate(pairwise(edges), first_band):
+            for step, (top, bottom) in enumerate(pairwise(edges), first_step):
                 # The usual case, kept short because small chunks come by the thousand.
                 is_one_block = (
-                    self._chunks_are_bands and (bottom - top) * self.unit_bytes <= band_bytes
+                    self._chunks_hold_whole_rows and (bottom - top) * self.unit_bytes <= block_bytes
                 )
-                if is_one_block and (chunk := self._array.chunk(reader, (band, 0))) is not None:
+                if is_one_block and (chunk := self._array.chunk(reader, (step, 0))) is not None:
                     yield self.block(top, self._packing.unpack(chunk[top - bottom :]))
                     continue
-                # A band larger than the budget is built in slices, decoding its chunks for each.
-                for first, box in self.row_boxes(top, bottom, band_bytes):
+                # Rows beyond the budget come in several blocks, each decoding their chunks again.
+                for first, box in self.row_boxes(top, bottom, block_bytes):
                     values, skipped = self._array.read(reader, box)
                     if skipped:
                         yield from self._unskipped(first, values, skipped)

@@ -8,7 +8,7 @@ import zarr
 from eigenstream.data.grids import Axis, Coordinate
 from eigenstream.data.schema import choose_variable
 from eigenstream.errors import Invalid, Unsupported
-from eigenstream.io.sources.matrices import Layout, Matrix, unnamed_axes
+from eigenstream.io.sources.matrices import ArrayLayout, Matrix, unnamed_axes
 from eigenstream.io.sources.sparse_matrices import CsrInZarr
 from eigenstream.io.sources.zarr.arrays import ZarrMatrix
 from eigenstream.options import SourceOptions
@@ -16,7 +16,7 @@ from eigenstream.storage.zarr_nodes import refuse_pickle
 
 
 def open_matrix(
-    node: Any, options: SourceOptions, lay_out: Callable[[list[Axis]], Layout]
+    node: Any, options: SourceOptions, lay_out: Callable[[list[Axis]], ArrayLayout]
 ) -> Matrix:
     if not isinstance(node, zarr.Array | zarr.Group):
         raise Invalid("unsupported_source", "give a Zarr array or group, not its store")
