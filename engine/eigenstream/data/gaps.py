@@ -1,4 +1,4 @@
-"""Missing values: recognizing them, and estimating them under a model."""
+"""Turning the numbers and spellings that mean missing into gaps."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,8 +9,6 @@ import numpy as np
 from eigenstream.data.tables import Cells, Table, is_gap
 from eigenstream.errors import Invalid
 from eigenstream.linalg.sparse_rows import is_sparse
-
-_WELL_CONDITIONED = 1e-6
 
 
 def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Table:
@@ -51,34 +49,3 @@ def _sparse_with_gaps_marked(rows: Any, missing_values: Sequence[str | float]) -
         raise Invalid("invalid_option", "0 cannot be among the missing_values of sparse rows")
     marked = with_gaps_marked(Table(rows.data[np.newaxis]), missing_values).values[0]
     return type(rows)((marked, rows.indices, rows.indptr), rows.shape)
-
-
-def estimate_gaps(rows: np.ndarray, components: np.ndarray, eigenvalues: np.ndarray) -> None:
-    """Replace each NaN in centred, scaled `rows` by its conditional mean given the rest.
-
-    The model is probabilistic PCA (Tipping and Bishop): x = Wz + noise, where the noise has the
-    mean left-out eigenvalue. With every component kept, that is the Gaussian conditional mean.
-    """
-    kept = len(components)
-    noise = float(eigenvalues[kept:].mean()) if kept < len(eigenvalues) else 0.0
-    factors = components.T * np.sqrt(np.maximum(eigenvalues[:kept] - noise, 0))
-    is_invertible = (noise or eigenvalues[-1]) > _WELL_CONDITIONED * eigenvalues[0]
-    noise_precision = 1 / noise if noise and is_invertible else 0.0
-    gaps = np.isnan(rows)
-    alike: dict[bytes, list[int]] = {}
-    for row in np.flatnonzero(gaps.any(axis=1)):
-        alike.setdefault(np.packbits(gaps[row]).tobytes(), []).append(int(row))
-    for members in alike.values():
-        absent = gaps[members[0]]
-        known = np.where(absent, 0, rows[members]).T
-        if is_invertible and absent.sum() <= kept:
-            # With few gaps, the precision matrix gives a system the size of the gaps.
-            weighted = components[:, absent].T * (1 / eigenvalues[:kept] - noise_precision)
-            system = weighted @ components[:, absent] + noise_precision * np.eye(absent.sum())
-            estimates = np.linalg.solve(system, -weighted @ (components @ known))
-        else:
-            # Ridge regression as plain least squares, which stays sound when the noise is zero.
-            design = np.vstack([factors[~absent], np.sqrt(noise) * np.eye(kept)])
-            targets = np.vstack([known[~absent], np.zeros((kept, len(members)))])
-            estimates = factors[absent] @ np.linalg.lstsq(design, targets)[0]
-        rows[np.ix_(np.array(members), np.flatnonzero(absent))] = estimates.T

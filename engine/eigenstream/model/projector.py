@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.data.gaps import estimate_gaps
 from eigenstream.data.tables import MAX_VALUE, check_values
 from eigenstream.errors import Invalid
 from eigenstream.linalg.blas import on_all_cores
@@ -20,6 +19,7 @@ from eigenstream.linalg.sparse_rows import (
     row_span,
     shifted,
 )
+from eigenstream.model.gap_estimates import estimate_gaps
 from eigenstream.options import Names
 
 _TILE_NUMBERS = 2**15

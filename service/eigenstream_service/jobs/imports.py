@@ -18,7 +18,7 @@ from eigenstream.io.sources.opener import Opener
 from eigenstream.io.sources.read_positions import ReadPositions, Remainder
 from eigenstream.options import SourceOptions, narrowed, option_fields, parse_options
 from eigenstream_service.jobs import queue
-from eigenstream_service.jobs.queue import Lease
+from eigenstream_service.jobs.leases import Lease
 from eigenstream_service.jobs.roots import check_links, resolve_source
 from eigenstream_service.jobs.savepoints import Savepoints
 from eigenstream_service.options import (
@@ -35,8 +35,7 @@ from eigenstream_service.store.database import Database
 from eigenstream_service.store.parts import Part, Piece
 from eigenstream_service.store.streams import Stream
 from eigenstream_service.streams.idempotency import Reply, Retry
-from eigenstream_service.streams.lookup import check_parts
-from eigenstream_service.streams.parts import piece_of
+from eigenstream_service.streams.parts import check_parts, piece_of
 from eigenstream_service.streams.payloads import parse_schema, schema_text
 from eigenstream_service.streams.placement import MAIN, is_expired, part_for, routing_of
 

@@ -12,9 +12,9 @@ from eigenstream.compute.applying import project_source
 from eigenstream.io.writers.targets import check_target, provenance, save_scores
 from eigenstream.options import BulkProjectOptions, parse_options
 from eigenstream_service.jobs import queue
-from eigenstream_service.jobs.queue import Lease
+from eigenstream_service.jobs.leases import Lease
 from eigenstream_service.jobs.roots import check_links, resolve_source, resolve_target
-from eigenstream_service.models.cache import find_model
+from eigenstream_service.models.lookup import find_model
 from eigenstream_service.schemas import ProjectionResult
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import models

@@ -1,4 +1,4 @@
-"""Submitting a job, and a runner's hold on one."""
+"""Submitting a job, and describing one."""
 
 import json
 from collections.abc import Callable
@@ -7,39 +7,13 @@ from typing import Any
 from sqlalchemy import Connection
 
 from eigenstream_service import schemas
-from eigenstream_service.models.cache import find_stream
+from eigenstream_service.problems import Busy
 from eigenstream_service.settings import Settings
-from eigenstream_service.store import jobs, streams
+from eigenstream_service.store import jobs
 from eigenstream_service.store.database import Database
 from eigenstream_service.store.streams import Stream
 from eigenstream_service.streams.idempotency import Reply, Retry, earlier_reply, remember
-from eigenstream_service.streams.lookup import check_new_job, open_stream
-
-
-class LeaseLost(Exception):
-    """The job was cancelled, or another runner has it now."""
-
-
-class Lease:
-    def __init__(self, job: jobs.Job) -> None:
-        self.job = job
-        self.progress = job.progress
-        self.lost = False
-
-    def stream(self, connection: Connection) -> Stream:
-        if (stream := streams.find_by_id(connection, self.job.stream_id)) is None:
-            raise LeaseLost
-        return stream
-
-    def report(self, done: int, total: int) -> None:
-        if self.lost:
-            raise LeaseLost
-        self.progress = done / max(1, total)
-
-    def finish(self, connection: Connection, result: str) -> None:
-        """Call inside the transaction that stores the result: both commit, or neither."""
-        if not jobs.update_held(connection, self.job, state="done", progress=1.0, outcome=result):
-            raise LeaseLost
+from eigenstream_service.streams.lookup import find_stream, open_stream
 
 
 def submit(
@@ -68,3 +42,8 @@ def describe(job: jobs.Job) -> schemas.Job:
     result, error = (outcome, None) if job.state == "done" else (None, outcome)
     described = {"id": job.id, "state": job.state, "progress": job.progress, "kind": job.kind}
     return schemas.Job.model_validate(described | {"result": result, "error": error})
+
+
+def check_new_job(connection: Connection, settings: Settings) -> None:
+    if jobs.count_unfinished(connection) >= settings.max_jobs:
+        raise Busy("too_many_jobs", f"{settings.max_jobs:,} jobs are waiting; retry when some end")

@@ -10,9 +10,8 @@ import time
 
 from eigenstream.compute.allocator import keep_freed_memory
 from eigenstream.compute.clusters import connected
-from eigenstream_service.jobs import imports, projections
-from eigenstream_service.jobs.queue import Lease, LeaseLost
-from eigenstream_service.models import fitting
+from eigenstream_service.jobs import fits, imports, projections
+from eigenstream_service.jobs.leases import Lease, LeaseLost
 from eigenstream_service.problems import problem, problem_of
 from eigenstream_service.runtime.logs import configure_logs
 from eigenstream_service.schemas import Problem
@@ -25,7 +24,7 @@ _POLL_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
 _MOST_CRASHES = 5
-_KINDS = {"import": imports.run, "projection": projections.run, "fit": fitting.run}
+_KINDS = {"import": imports.run, "projection": projections.run, "fit": fits.run}
 
 _log = logging.getLogger("eigenstream_service.jobs.runner")
 

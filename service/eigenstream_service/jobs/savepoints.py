@@ -7,7 +7,7 @@ from typing import Any
 
 from eigenstream.compute.walks import Parts
 from eigenstream.io.sources.read_positions import ReadPositions
-from eigenstream_service.jobs.queue import Lease, LeaseLost
+from eigenstream_service.jobs.leases import Lease, LeaseLost
 from eigenstream_service.store import jobs
 from eigenstream_service.store.database import Database
 from eigenstream_service.streams.payloads import pack, unpack

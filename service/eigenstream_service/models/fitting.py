@@ -1,8 +1,6 @@
 """A stream → its next model, fitted here or published from elsewhere."""
 
-import json
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import msgspec
 from sqlalchemy import Connection
@@ -10,11 +8,8 @@ from sqlalchemy import Connection
 from eigenstream.analyses.pca import follow_signs, model_of
 from eigenstream.errors import Invalid, NotPossible, TooLarge, listing
 from eigenstream.model.fitted import Model
-from eigenstream.options import FitOptions, narrowed, parse_options
+from eigenstream.options import FitOptions, narrowed
 from eigenstream_service import schemas
-from eigenstream_service.jobs import queue
-from eigenstream_service.jobs.queue import Lease
-from eigenstream_service.models.cache import find_stream
 from eigenstream_service.options import DEFAULT_TAG, StreamFitOptions, Window
 from eigenstream_service.problems import no_stream
 from eigenstream_service.settings import Settings
@@ -22,7 +17,7 @@ from eigenstream_service.store import models, streams, tags
 from eigenstream_service.store.database import Database
 from eigenstream_service.store.streams import Stream
 from eigenstream_service.streams.idempotency import Reply, Retry, earlier_reply, remember
-from eigenstream_service.streams.lookup import open_stream
+from eigenstream_service.streams.lookup import find_stream, open_stream
 from eigenstream_service.streams.parts import Weighed, parts_in, window_moments
 from eigenstream_service.streams.payloads import MOST_BYTES, pack, parse_schema, unpack
 from eigenstream_service.streams.retention import prune_models
@@ -85,27 +80,6 @@ def publish(
             message = f"the model has columns that the stream lacks: {listing(foreign)}"
             raise Invalid("columns_differ", message)
         return _once(connection, stream, retry, lambda: draft.store(connection, stream))
-
-
-def submit(
-    database: Database,
-    settings: Settings,
-    name: str,
-    options: StreamFitOptions,
-    retry: Retry | None,
-) -> Reply:
-    request: dict[str, Any] = msgspec.to_builtins(options)
-    return queue.submit(database, settings, "fit", name, retry, lambda *_: request)
-
-
-def run(database: Database, settings: Settings, lease: Lease) -> None:
-    options = parse_options(StreamFitOptions, json.loads(lease.job.request))
-    with database.read() as connection:
-        stream = lease.stream(connection)
-    with database.exclusive(lock_name(stream.id)):
-        draft = fit(database, stream, options)
-        with database.write(stream.name) as connection:
-            lease.finish(connection, draft.store(connection, stream))
 
 
 def fit(database: Database, stream: Stream, options: StreamFitOptions) -> Draft:

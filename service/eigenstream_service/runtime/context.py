@@ -11,12 +11,13 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 
 from eigenstream.linalg.blas import single_threaded_blas
-from eigenstream_service.models.cache import Names
+from eigenstream_service.models.cache import ModelCache
 from eigenstream_service.runtime.housekeeping import Housekeeping
 from eigenstream_service.runtime.offloading import Offload
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import open_database
 from eigenstream_service.streams.ingest import Ingest
+from eigenstream_service.streams.name_cache import NameCache
 
 Result = TypeVar("Result")
 
@@ -31,7 +32,8 @@ class Context(ExitStack):
         self.stopping = threading.Event()
         self.database = open_database(settings.database_url, settings.data_dir)
         self.callback(self.database.close)
-        self.names = Names(self.database)
+        self.names = NameCache(self.database)
+        self.models = ModelCache(self.database, self.names)
         self.ingest = Ingest(settings, self.database, self.names)
         self.callback(self.ingest.close)
         #: Fits have threads of their own, so that a queue of them holds up nothing else.

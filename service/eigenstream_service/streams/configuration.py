@@ -14,8 +14,9 @@ from eigenstream_service.models import refits
 from eigenstream_service.options import LATEST, StreamFitOptions, StreamSettings, settings_of
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import parts, streams
-from eigenstream_service.streams.lookup import check_new_tag, open_stream
+from eigenstream_service.streams.lookup import open_stream
 from eigenstream_service.streams.retention import expire_parts, prune_models
+from eigenstream_service.streams.tags import check_new_tag
 
 
 def configure(

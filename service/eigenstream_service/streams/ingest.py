@@ -9,7 +9,6 @@ from sqlalchemy import Connection
 
 from eigenstream.data.schema import Schema
 from eigenstream.errors import EigenstreamError, NotPossible, quote
-from eigenstream_service.models.cache import Names
 from eigenstream_service.options import StreamSettings, settings_of
 from eigenstream_service.problems import Busy
 from eigenstream_service.runtime import metrics
@@ -22,7 +21,9 @@ from eigenstream_service.store.receipts import Receipt
 from eigenstream_service.store.streams import NO_SETTINGS, Stream
 from eigenstream_service.streams.chunks import Reduced
 from eigenstream_service.streams.idempotency import Reply, Retry
-from eigenstream_service.streams.lookup import check_parts, open_stream
+from eigenstream_service.streams.lookup import open_stream
+from eigenstream_service.streams.name_cache import NameCache
+from eigenstream_service.streams.parts import check_parts
 from eigenstream_service.streams.payloads import parse_schema, schema_text
 
 #: With this many seconds of folding pending, senders are slowed; with that many, turned away.
@@ -48,7 +49,7 @@ Outcome = Reply | EigenstreamError | None
 
 
 class Ingest:
-    def __init__(self, settings: Settings, database: Database, names: Names) -> None:
+    def __init__(self, settings: Settings, database: Database, names: NameCache) -> None:
         self._settings = settings
         self._database = database
         self._names = names

@@ -1,14 +1,12 @@
-"""The limits on how many streams, parts, tags and jobs there may be."""
+"""Finding a stream by its name, or creating it."""
 
 from sqlalchemy import Connection
 
 from eigenstream.errors import Invalid
-from eigenstream_service.problems import Busy
+from eigenstream_service.problems import no_stream
 from eigenstream_service.settings import Settings
-from eigenstream_service.store import jobs, parts, streams, tags
+from eigenstream_service.store import streams
 from eigenstream_service.store.streams import Stream
-
-MOST_TAGS = 1000
 
 
 def open_stream(connection: Connection, settings: Settings, name: str) -> Stream:
@@ -21,17 +19,7 @@ def open_stream(connection: Connection, settings: Settings, name: str) -> Stream
     return streams.create(connection, name)
 
 
-def check_parts(connection: Connection, settings: Settings, stream: Stream, new: int) -> None:
-    if new and parts.count(connection, stream.id) + new > settings.max_parts:
-        message = f"the stream would pass its limit of {settings.max_parts:,} parts"
-        raise Invalid("too_many_parts", f"{message}; delete some, set retain, or raise --max-parts")
-
-
-def check_new_tag(connection: Connection, stream: Stream, tag: str) -> None:
-    if len(tags.of_stream(connection, stream.id).keys() | {tag}) > MOST_TAGS:
-        raise Invalid("too_many_tags", f"a stream may have {MOST_TAGS:,} tags; delete one")
-
-
-def check_new_job(connection: Connection, settings: Settings) -> None:
-    if jobs.count_unfinished(connection) >= settings.max_jobs:
-        raise Busy("too_many_jobs", f"{settings.max_jobs:,} jobs are waiting; retry when some end")
+def find_stream(connection: Connection, name: str) -> Stream:
+    if (stream := streams.find(connection, name)) is None:
+        raise no_stream(name)
+    return stream

@@ -7,9 +7,11 @@ from sqlalchemy import Connection
 from eigenstream.data.rows import Rows
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import check_values
+from eigenstream.errors import Invalid
 from eigenstream.moments.accumulator import Accumulator, moments_of
 from eigenstream.moments.moments import Moments, merge
 from eigenstream_service.options import Window
+from eigenstream_service.settings import Settings
 from eigenstream_service.store import parts
 from eigenstream_service.store.parts import Part, Piece
 from eigenstream_service.store.streams import Stream
@@ -92,3 +94,9 @@ def window_moments(connection: Connection, stream: Stream, weighed: Weighed) -> 
             yield from held if factor == 1 else [fold(schema, held).scale(factor)]
 
     return fold(schema, values())
+
+
+def check_parts(connection: Connection, settings: Settings, stream: Stream, new: int) -> None:
+    if new and parts.count(connection, stream.id) + new > settings.max_parts:
+        message = f"the stream would pass its limit of {settings.max_parts:,} parts"
+        raise Invalid("too_many_parts", f"{message}; delete some, set retain, or raise --max-parts")

@@ -9,7 +9,6 @@ import zarr
 from click.testing import CliRunner
 
 from eigenstream_service.cli import main
-from eigenstream_service.client import push
 from tests.answers import assert_exact, correlated, npy
 from tests.servers import EIGENSTREAM, clean_environment, eventually, ok
 
@@ -88,7 +87,7 @@ def test_a_failed_run_is_taken_up_where_it_stopped(push, stream, tmp_path, large
 
 
 def test_an_array_goes_as_moments_except_where_it_has_a_gap(push, stream, tmp_path, monkeypatch):
-    monkeypatch.setattr(push, "_RUN_BYTES", 10_000_000)
+    monkeypatch.setattr("eigenstream_service.client.push._RUN_BYTES", 10_000_000)
     rows = correlated(500_000, 8)
     damaged = rows.copy()
     damaged[300_000, 2] = np.nan

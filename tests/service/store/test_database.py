@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import OperationalError
 
-from eigenstream_service.jobs.queue import Lease, LeaseLost
+from eigenstream_service.jobs.leases import Lease, LeaseLost
 from eigenstream_service.problems import problem_of
 from eigenstream_service.store import jobs, receipts, streams, tables
 from eigenstream_service.store.database import UnusableDatabase

@@ -11,7 +11,6 @@ import pytest
 
 from eigenstream.io.formats import NPY
 from eigenstream_service.http.replies import problem_response
-from eigenstream_service.models.cache import Names
 from eigenstream_service.problems import Busy, problem_of
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import open_database, parts, streams
@@ -19,6 +18,7 @@ from eigenstream_service.store.sqlite import SQLite
 from eigenstream_service.streams import compaction
 from eigenstream_service.streams.chunks import reduce_rows
 from eigenstream_service.streams.ingest import BUSY_SECONDS, SLOW_SECONDS, Ingest
+from eigenstream_service.streams.name_cache import NameCache
 from eigenstream_service.streams.parts import window_moments
 from eigenstream_service.streams.uploads import Upload
 from tests.answers import F4, assert_exact, correlated, npy, two_pass
@@ -29,7 +29,7 @@ ROWS = correlated(60, 8) + 1e9
 
 def add(database, *chunks, backlog=0.0):
     async def send():
-        with closing(Ingest(Settings(), database, Names(database))) as ingest:
+        with closing(Ingest(Settings(), database, NameCache(database))) as ingest:
             ingest.backlog = backlog
             uploads = (Upload(npy(rows), NPY, 1000, 10**9) for rows in chunks)
             await asyncio.gather(

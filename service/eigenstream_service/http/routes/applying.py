@@ -1,7 +1,6 @@
 """Applying a model: project, reconstruct, denoise and diagnose."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
@@ -12,7 +11,7 @@ from starlette.responses import Response
 from eigenstream.data.frames import as_table
 from eigenstream.data.tables import ResultTable, Table
 from eigenstream.errors import Invalid, TooLarge
-from eigenstream.io.formats.csv.layout import NUMBER
+from eigenstream.io.formats.csv.cells import is_number
 from eigenstream.model.fitted import Model
 from eigenstream.options import ApplyOptions, DiagnoseOptions, Options, ProjectOptions
 from eigenstream_service import schemas
@@ -40,7 +39,6 @@ _INLINE_PRODUCTS = 2**23
 _INLINE_NUMBERS_IN = 2**18
 _INLINE_NUMBERS_OUT = 2**14
 _APPLYING = {"busy": True, "needs": Access.READ}
-_is_number = re.compile(NUMBER).fullmatch
 
 
 class RowsQuery(ApplyOptions, frozen=True):
@@ -74,7 +72,7 @@ async def project_one_row(call: Call[OneRowQuery]) -> Response:
     cells = [cell.strip() for cell in call.query.x.split(",")]
     if not any(cells):
         raise Invalid("invalid_option", "x is empty; give the row's values, as in x=1,2,3")
-    row = as_table([float(cell) if _is_number(cell) else cell for cell in cells])
+    row = as_table([float(cell) if is_number(cell) else cell for cell in cells])
     return await _apply(call, Model.project_table, row)
 
 
@@ -116,7 +114,7 @@ async def _apply(
 ) -> Response:
     query = call.query
     reply_format = negotiate(query.format, call.headers.get(b"accept"))
-    version, model = await call.context.names.model(call.stream, query.model)
+    version, model = await call.context.models.get(call.stream, query.model)
     if table is None:
         upload = await call.upload(len(model.schema.fields))
         takes_scores = method is Model.reconstruct_table

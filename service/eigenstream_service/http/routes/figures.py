@@ -16,9 +16,9 @@ from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import MODEL_HEADER, json_response
 from eigenstream_service.http.routing import STREAM, route
-from eigenstream_service.models.cache import find_stream
 from eigenstream_service.options import Reference, Window
 from eigenstream_service.settings import Access
+from eigenstream_service.streams.lookup import find_stream
 from eigenstream_service.streams.parts import parts_in, width_of, window_moments
 
 #: The drift figure reads at most this many parts, and this many numbers in all.
@@ -36,7 +36,7 @@ class FigureQuery(FigureOptions, frozen=True):
 @route("GET", f"{STREAM}/figures", reply=schemas.Figures)
 async def get_figures(call: Call[ModelQuery]) -> Response:
     """The figures of a model, and of the stream's drift under it."""
-    version, model = await call.context.names.model(call.stream, call.query.model)
+    version, model = await call.context.models.get(call.stream, call.query.model)
 
     def drift(connection: Connection) -> list[Figure]:
         stream, monitor = find_stream(connection, call.stream), model.monitor(None)
@@ -58,7 +58,7 @@ async def get_figures(call: Call[ModelQuery]) -> Response:
 @route("POST", f"{STREAM}/figures", body="rows", reply=schemas.Figures, needs=Access.READ)
 async def draw_rows(call: Call[FigureQuery]) -> Response:
     """The figures of some rows under a model: their scores and their outlier statistics."""
-    version, model = await call.context.names.model(call.stream, call.query.model)
+    version, model = await call.context.models.get(call.stream, call.query.model)
     sample = await _sample(call, model, is_optional=False)
     assert sample is not None
     return await asyncio.to_thread(lambda: _reply(version, row_figures(model, sample), sample))
@@ -67,7 +67,7 @@ async def draw_rows(call: Call[FigureQuery]) -> Response:
 @route("POST", f"{STREAM}/report", body="optional rows", reply="page", needs=Access.READ)
 async def make_report(call: Call[FigureQuery]) -> Response:
     """A model's figures, with those of any rows in the body, as one self-contained page."""
-    version, model = await call.context.names.model(call.stream, call.query.model)
+    version, model = await call.context.models.get(call.stream, call.query.model)
     sample = await _sample(call, model, is_optional=True)
 
     def page() -> Response:

@@ -17,10 +17,11 @@ from eigenstream_service.http.calls import STREAM_NAME, Call
 from eigenstream_service.http.replies import Limit, json_response, keyed_response
 from eigenstream_service.http.routing import route
 from eigenstream_service.jobs.queue import describe
-from eigenstream_service.models.cache import NAME_SECONDS, find_stream
 from eigenstream_service.problems import NotFound
 from eigenstream_service.store import jobs
 from eigenstream_service.streams.idempotency import Reply
+from eigenstream_service.streams.lookup import find_stream
+from eigenstream_service.streams.name_cache import wait_for_name_caches
 
 _POLL_SECONDS = 0.05
 
@@ -100,7 +101,7 @@ def job_response(reply: Reply) -> Response:
 
 async def _settled(job: jobs.Job) -> Response:
     if job.kind == "fit" and job.state == "done":  # until every worker sees its model
-        await asyncio.sleep(NAME_SECONDS)
+        await wait_for_name_caches()
     return json_response(describe(job))
 
 

@@ -31,10 +31,13 @@ from eigenstream_service.http.replies import (
 )
 from eigenstream_service.http.routes.jobs import job_response
 from eigenstream_service.http.routing import STREAM, route
+from eigenstream_service.jobs import fits
 from eigenstream_service.models import fitting
-from eigenstream_service.models.cache import NAME_SECONDS, find_model, find_stream
+from eigenstream_service.models.lookup import find_model
 from eigenstream_service.options import StreamFitOptions
 from eigenstream_service.store import models, tags
+from eigenstream_service.streams.lookup import find_stream
+from eigenstream_service.streams.name_cache import wait_for_name_caches
 from eigenstream_service.streams.parts import width_of
 
 MODEL = STREAM + "/models/{model}"
@@ -77,7 +80,7 @@ async def fit_model(call: Call[Options]) -> Response:
         given, body = await call.options(StreamFitOptions)
         arguments = (name, StreamFitOptions(**given), call.retry(body))
         if b"respond-async" in call.headers.get(b"prefer", b"").lower():
-            reply = await asyncio.to_thread(fitting.submit, database, settings, *arguments)
+            reply = await asyncio.to_thread(fits.submit, database, settings, *arguments)
         else:
             fit = partial(
                 context.offload.run,
@@ -88,7 +91,7 @@ async def fit_model(call: Call[Options]) -> Response:
             reply = await asyncio.get_running_loop().run_in_executor(context.fit_threads, fit)
     if reply.status == 202:
         return job_response(reply)
-    await asyncio.sleep(NAME_SECONDS)
+    await wait_for_name_caches()
     response, version = keyed_response(reply), str(json.loads(reply.body)["version"])
     response.headers.update({MODEL_HEADER: version, "Location": f"{call.scope['path']}/{version}"})
     return response
@@ -121,7 +124,7 @@ async def get_model(call: Call[ModelFormat]) -> Response:
     if call.query.format == "json":
         version, response = await call.context.read(summary)
     else:
-        version, model = await call.context.names.model(name, reference)
+        version, model = await call.context.models.get(name, reference)
         response = await asyncio.to_thread(file_response, model, f"{name}-{version}")
     response.headers[MODEL_HEADER] = str(version)
     return response
@@ -141,7 +144,7 @@ async def delete_model(call: Call[Options]) -> Response:
         models.delete(connection, key.id)
 
     await call.context.write(name, delete)
-    await asyncio.sleep(NAME_SECONDS)
+    await wait_for_name_caches()
     return Response(status_code=204)
 
 
@@ -168,7 +171,7 @@ async def get_variance(call: Call[TableFormat]) -> Response:
 
 async def _table(call: Call[TableFormat], table_of: Callable[[Model], ResultTable]) -> Response:
     reply_format = negotiate(call.query.format, call.headers.get(b"accept"))
-    version, model = await call.context.names.model(call.stream, call.path_value("model"))
+    version, model = await call.context.models.get(call.stream, call.path_value("model"))
     return await asyncio.to_thread(
         lambda: table_response(table_of(model), version, reply_format, rows_json)
     )

@@ -25,13 +25,13 @@ from eigenstream_service.http.replies import (
     keyed_response,
 )
 from eigenstream_service.http.routing import STREAM, route
-from eigenstream_service.models.cache import find_stream
 from eigenstream_service.options import PartChoice, PartOptions, Reference, Window
 from eigenstream_service.problems import NotFound
 from eigenstream_service.settings import Access
 from eigenstream_service.store import parts
 from eigenstream_service.store.parts import Part
 from eigenstream_service.streams.chunks import reduce_moments
+from eigenstream_service.streams.lookup import find_stream
 from eigenstream_service.streams.parts import parts_in, window_moments
 
 
@@ -79,7 +79,7 @@ async def delete_part(call: Call[Options]) -> Response:
 @route("GET", f"{STREAM}/drift", reply=schemas.Drift)
 async def get_drift(call: Call[DriftQuery]) -> Response:
     """Each part's mean T² and SPE under a model, beside what the model expects."""
-    version, model = await call.context.names.model(call.stream, call.query.model)
+    version, model = await call.context.models.get(call.stream, call.query.model)
 
     def page(connection: Connection) -> Response:
         monitor = model.monitor(call.query.n_components)

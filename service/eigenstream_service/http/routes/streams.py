@@ -16,11 +16,12 @@ from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import Limit, json_response
 from eigenstream_service.http.routing import STREAM, route
 from eigenstream_service.models import fitting
-from eigenstream_service.models.cache import NAME_SECONDS, find_stream
 from eigenstream_service.options import StreamSettings, Window
 from eigenstream_service.store import jobs, schedules, streams, tags
 from eigenstream_service.store.streams import Stream
 from eigenstream_service.streams.configuration import configure
+from eigenstream_service.streams.lookup import find_stream
+from eigenstream_service.streams.name_cache import wait_for_name_caches
 from eigenstream_service.streams.parts import parts_in, window_moments
 from eigenstream_service.streams.payloads import parse_schema
 
@@ -61,7 +62,7 @@ async def put_stream(call: Call[Options]) -> Response:
     await context.write(name, lambda found: configure(found, context.settings, name, given))
     if "retain" in given:
         await asyncio.to_thread(context.database.erase_deleted)
-    await asyncio.sleep(NAME_SECONDS)
+    await wait_for_name_caches()
     return json_response(await call.context.read(lambda connection: _describe(connection, name)))
 
 
@@ -78,7 +79,7 @@ async def delete_stream(call: Call[Options]) -> Response:
 
     call.context.database.forget_lock(fitting.lock_name(await call.context.write(name, delete)))
     await asyncio.to_thread(call.context.database.erase_deleted)
-    await asyncio.sleep(NAME_SECONDS)
+    await wait_for_name_caches()
     return Response(status_code=204)
 
 

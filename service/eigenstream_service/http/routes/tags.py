@@ -15,11 +15,13 @@ from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import MODEL_HEADER, json_response
 from eigenstream_service.http.routing import STREAM, route
-from eigenstream_service.models.cache import NAME_SECONDS, find_model, find_stream
+from eigenstream_service.models.lookup import find_model
 from eigenstream_service.options import LATEST, TAG_NAME
 from eigenstream_service.problems import NotFound
 from eigenstream_service.store import tags
-from eigenstream_service.streams.lookup import check_new_tag
+from eigenstream_service.streams.lookup import find_stream
+from eigenstream_service.streams.name_cache import wait_for_name_caches
+from eigenstream_service.streams.tags import check_new_tag
 
 TAG = STREAM + "/tags/{tag}"
 
@@ -54,7 +56,7 @@ async def put_tag(call: Call[Options]) -> Response:
         return key.version
 
     version = await call.context.write(name, put)
-    await asyncio.sleep(NAME_SECONDS)
+    await wait_for_name_caches()
     return json_response(schemas.Tag(tag=tag, model=version))
 
 
@@ -64,16 +66,16 @@ async def delete_tag(call: Call[Options]) -> Response:
     name, tag = call.stream, _tag(call)
     if not await call.context.write(name, lambda c: tags.delete(c, find_stream(c, name).id, tag)):
         raise NotFound("tag_not_found", f"stream {quote(name)} has no tag {quote(tag)}")
-    await asyncio.sleep(NAME_SECONDS)
+    await wait_for_name_caches()
     return Response(status_code=204)
 
 
 @route("GET", STREAM + "/models/{model}/compare/{other}", reply=schemas.Comparison)
 async def compare_models(call: Call[Options]) -> Response:
     """What changes from one model to the other: their angles, means and spectra."""
-    names = call.context.names
-    version, model = await names.model(call.stream, call.path_value("model"))
-    other_version, other = await names.model(call.stream, call.path_value("other"))
+    models = call.context.models
+    version, model = await models.get(call.stream, call.path_value("model"))
+    other_version, other = await models.get(call.stream, call.path_value("other"))
     found = vars(await asyncio.to_thread(compare, model, other))
     response = json_response(schemas.Comparison(model=version, other=other_version, **found))
     response.headers[MODEL_HEADER] = str(version)

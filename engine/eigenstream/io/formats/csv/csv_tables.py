@@ -13,7 +13,8 @@ from eigenstream.data.tables import MISSING_TEXT, Cells, ResultTable, Table, rag
 from eigenstream.errors import Invalid, Unreadable, quote
 from eigenstream.io.formats.arrow.buffers import as_mask, copy_numbers, float_matrix
 from eigenstream.io.formats.context import ReadContext
-from eigenstream.io.formats.csv.layout import NUMBER, CsvLayout, find_layout, lines, starts_comment
+from eigenstream.io.formats.csv.cells import NUMBER, lines, starts_comment
+from eigenstream.io.formats.csv.layout import CsvLayout, find_layout
 from eigenstream.io.formats.json.json_tables import number_lists
 from eigenstream.io.formats.text import decode
 
