@@ -15,8 +15,8 @@ import httpx
 import numpy as np
 import psutil
 
-from eigenstream import Moments
 from eigenstream.io.zipped import from_zip
+from eigenstream.moments.moments import moments_from
 from tests.answers import npy
 
 EIGENSTREAM = Path(sys.executable).with_name("eigenstream")
@@ -137,7 +137,7 @@ class Stream:
     def moments(self, **window):
         response = self.get("moments", **window)
         assert response.status_code == 200, response.text
-        return Moments.from_record(from_zip(response.content))
+        return moments_from(from_zip(response.content))
 
     def add(self, body, **query):
         return ok(self.post("chunks", body, **query))

@@ -1,19 +1,44 @@
-"""Exact principal component analysis: rows → Moments → Model → scores."""
+"""Exact principal component analysis, for data of any size: rows → Moments → Model → scores."""
 
-from eigenstream.analyses.pca import decompose
-from eigenstream.api.functions import accumulate, fit, load
-from eigenstream.errors import EigenstreamError
-from eigenstream.model.comparison import compare
-from eigenstream.model.fitted import Model
+from eigenstream.api.functions import accumulate, decompose, fit, load
+from eigenstream.api.model import Model
+from eigenstream.data.schema import Schema
+from eigenstream.errors import (
+    EigenstreamError,
+    Invalid,
+    NotPossible,
+    TooLarge,
+    Unreadable,
+    Unsupported,
+)
+from eigenstream.model.comparison import Comparison, compare
+from eigenstream.model.diagnostics import Diagnosis, Drift
 from eigenstream.moments.moments import Moments
+from eigenstream.plots.notebooks import Figures
 
+__version__ = "0.3.0"
 __all__ = [
+    "Comparison",
+    "Diagnosis",
+    "Drift",
     "EigenstreamError",
+    "Figures",
+    "Invalid",
     "Model",
     "Moments",
+    "NotPossible",
+    "Schema",
+    "TooLarge",
+    "Unreadable",
+    "Unsupported",
+    "__version__",
     "accumulate",
     "compare",
     "decompose",
     "fit",
     "load",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,19 +9,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from eigenstream.analyses.pca import decompose
-from eigenstream.api.functions import accumulate, fit
-from eigenstream.compute.reduction import blas_for_one_walk
+from eigenstream.api.functions import accumulate, decompose, fit
+from eigenstream.api.model import Model
 from eigenstream.compute.wide.choice import choose
 from eigenstream.data.rows import Rows, checked_weights
-from eigenstream.data.schema import Schema, numbered
+from eigenstream.data.schema import numbered, plain_schema
 from eigenstream.data.tables import MAX_COLUMNS, check_values, check_width
 from eigenstream.errors import EigenstreamError, Invalid, NotPossible
 from eigenstream.linalg.sparse_rows import as_csr, is_sparse
-from eigenstream.model.fitted import Model
-from eigenstream.moments.accumulator import Accumulator
-from eigenstream.moments.moments import Moments
+from eigenstream.moments.accumulator import Accumulator, blas_for_one_walk
+from eigenstream.moments.column_statistics import statistics_of
+from eigenstream.moments.moments import Moments, empty_moments
 from eigenstream.options import FitOptions
+
+__all__ = ["PCA"]
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ class _State:
     """Reading a result changes this, and so leaves the estimator's own attributes as they were."""
 
     def __init__(self, width: int) -> None:
-        self.schema = Schema(numbered("x", width), (), numbered("x", width))
+        self.schema = plain_schema(numbered("x", width))
         #: None after a fit that was too wide for Moments.
-        self.moments: Moments | None = Moments.empty(self.schema)
+        self.moments: Moments | None = empty_moments(self.schema)
         self.accumulator: Accumulator | None = None
         self.result: _Result | None = None
 
@@ -61,9 +62,17 @@ class _State:
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Exact PCA, in place of scikit-learn's `PCA` and `IncrementalPCA`.
 
-    `n_components` is a number, a share of the variance between 0 and 1, or None for all.
-    `svd_solver`, `tol`, `random_state`, `copy` and `batch_size` are taken and have no effect.
+    Parameters
+    ----------
+    n_components : int, float or None
+        How many to keep, or a share of the variance between 0 and 1. By default, all.
+    whiten : bool
+        Give scores unit variance.
+    svd_solver, tol, random_state, copy, batch_size
+        Taken so that scikit-learn's callers keep working. They have no effect.
 
+    Examples
+    --------
     >>> pca = PCA(1).partial_fit([[1, 1]]).partial_fit([[1, 2], [4, 4], [5, 4]])
     >>> pca.explained_variance_ratio_.round(4)
     array([0.9744])
@@ -124,13 +133,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             raise NotPossible("no_moments", message)
         state.accumulator = state.accumulator or Accumulator(state.schema)
         with blas_for_one_walk(values.shape[1]):
-            (state.accumulator.add_sparse if is_sparse(values) else state.accumulator.add)(rows)
+            state.accumulator.add(rows)
         state.result, self._state = None, state
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         result, values = self._result, self._checked(X, reset=False, checks_values=False)
-        scores: np.ndarray
+        scores: Any
         try:
             scores = (
                 result.model.project(values) if result.model else np.empty((values.shape[0], 0))
@@ -278,7 +287,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         raise Invalid("invalid_option", f"n_components={wanted!r} must be {rule}")
 
     def _decomposed(self, moments: Moments) -> _Result:
-        variances, model = moments.variances(), None
+        variances, model = statistics_of(moments).variances, None
         if variances.any():
             wanted = self._wanted(len(variances))
             model = _up_to_the_rank(lambda **options: decompose(moments, **options), wanted)

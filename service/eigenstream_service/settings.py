@@ -1,4 +1,4 @@
-"""What an operator chooses. Each setting is a flag of `serve` and an EIGENSTREAM_ variable."""
+"""What an operator chooses. `serve` reads each from a flag or an EIGENSTREAM_ variable."""
 
 import ipaddress
 import os
@@ -18,11 +18,8 @@ from pydantic import (
     model_validator,
 )
 
-from eigenstream.data.times import DURATION, seconds_in
+from eigenstream.options.parsing import DURATION
 from eigenstream.storage.locations import S3
-
-#: How `serve` hands its settings to the processes it starts.
-HANDOVER_VARIABLE = "EIGENSTREAM_SERVE_SETTINGS"
 
 
 class Access(IntEnum):
@@ -34,29 +31,25 @@ class Access(IntEnum):
     ALL = 3
 
 
-TOKEN_VARIABLES = {
-    Access.READ: "EIGENSTREAM_READ_TOKEN",
-    Access.INGEST: "EIGENSTREAM_INGEST_TOKEN",
-    Access.ALL: "EIGENSTREAM_TOKEN",
-}
-
-
-def _tokens() -> tuple[tuple[bytes, Access], ...]:
-    """Only digests are kept: they have one length to compare, and cannot leak."""
-    return tuple(
-        (sha256(os.fsencode(token.strip())).digest(), access)
-        for access, variable in TOKEN_VARIABLES.items()
-        for token in os.environ.get(variable, "").split(",")
-        if token.strip()
-    )
+#: The setting that holds each kind of token. Its variable is EIGENSTREAM_ and that, in capitals.
+TOKEN_SETTINGS = {Access.READ: "read_token", Access.INGEST: "ingest_token", Access.ALL: "token"}
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True)
+    """What `create_app` takes: the flags of `eigenstream serve`, and its tokens.
 
-    host: str = Field("127.0.0.1", description="The address to listen on.")
-    port: int = Field(8000, ge=1, le=65_535, description="The port to listen on.")
-    workers: int = Field(1, ge=1, description="How many processes answer requests.")
+    `token`, `ingest_token` and `read_token` may each hold several, separated by commas.
+
+    Examples
+    --------
+    >>> Settings(data_dir="pca-data", max_body="64MB", token="s3cret").max_body
+    64000000
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", validate_default=True, hide_input_in_errors=True
+    )
+
     data_dir: Path = Field(Path("eigenstream-data"), description="The folder of the database.")
     database_url: str | None = Field(
         None, repr=False, description="A postgresql:// URL, to use instead of SQLite."
@@ -86,9 +79,15 @@ class Settings(BaseModel):
         "info",
         description="debug logs every request; info, refusals and changes other than chunks.",
     )
-    tokens: tuple[tuple[bytes, Access], ...] = Field(
-        default_factory=_tokens, exclude=True, repr=False
-    )
+
+    token: str = Field("", exclude=True, repr=False)
+    ingest_token: str = Field("", exclude=True, repr=False)
+    read_token: str = Field("", exclude=True, repr=False)
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.absolute()  # a subprocess may start in another working folder
 
     @field_validator("database_url")
     @classmethod
@@ -109,19 +108,29 @@ class Settings(BaseModel):
                 raise ValueError(f"{root} is not a folder")
         return tuple(root if root.startswith(S3) else os.path.realpath(root) for root in roots)
 
+
+class ServerSettings(Settings):
+    """Those of `serve`, which also listens."""
+
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8000, ge=1, le=65_535, description="The port to listen on.")
+    workers: int = Field(1, ge=1, description="How many processes answer requests.")
+
     @model_validator(mode="after")
     def _require_token_beyond_loopback(self) -> Self:
-        if not self.tokens and not is_loopback(self.host):
+        if not token_digests(self) and not is_loopback(self.host):
             raise ValueError(f"others could reach {self.host!r}, so set EIGENSTREAM_TOKEN")
         return self
 
-    @property
-    def key_seconds(self) -> int:
-        return seconds_in(self.key_lifetime)
 
-    @classmethod
-    def handed_over(cls) -> "Settings":
-        return cls.model_validate_json(os.environ[HANDOVER_VARIABLE])
+def token_digests(settings: Settings) -> tuple[tuple[bytes, Access], ...]:
+    """Digests all have one length, so comparing them takes one time."""
+    return tuple(
+        (sha256(os.fsencode(token.strip())).digest(), access)
+        for access, name in TOKEN_SETTINGS.items()
+        for token in getattr(settings, name).split(",")
+        if token.strip()
+    )
 
 
 def is_loopback(host: str) -> bool:

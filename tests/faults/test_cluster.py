@@ -17,7 +17,7 @@ import zarr
 
 import eigenstream as es
 from eigenstream.compute import applying, clusters
-from eigenstream.options import BulkProjectOptions
+from eigenstream.model.operations import PROJECT
 from tests.answers import assert_eigenvalues, assert_exact, close, correlated
 from tests.clusters import SERVICES, Cluster
 from tests.servers import EIGENSTREAM, Server, eventually, free_port, ok
@@ -59,7 +59,7 @@ def bytes_read_by_runners(replicas):
     runners = [
         child
         for replica in replicas
-        for child in replica.children("eigenstream_service.jobs.runner")
+        for child in replica.children("eigenstream_service.runtime.job_process")
     ]
     return {runner.pid: runner.io_counters().read_chars for runner in runners}
 
@@ -117,7 +117,7 @@ def test_a_source_that_cannot_be_cut_is_projected_on_a_worker_that_may_die(
 ):
     monkeypatch.setattr(applying, "_HELD_NUMBERS", 1000)
     monkeypatch.setattr(applying, "_HELD_FILE_BYTES", 1000)
-    monkeypatch.setattr(applying, "_project", None)  # here, but not in the workers
+    monkeypatch.setattr(applying, "_apply_to_blocks", None)  # here, but not in the workers
     path, rows = tmp_path / name, np.tile(ROWS.round(), (3, 1))
     if name.endswith(".zarr"):
         zarr.create_array(path, data=rows, chunks=rows.shape, compressors=None)
@@ -127,9 +127,9 @@ def test_a_source_that_cannot_be_cut_is_projected_on_a_worker_that_may_die(
         rows = np.tile(rows[:1000], (300, 1))
     model, scores = es.fit(ROWS, n_components=2), []
     with clusters.connected(cluster.address):
-        for batch in applying.project_source(model, str(path), BulkProjectOptions(), Mock()):
-            for sheet in batch.tables:
-                scores.append(sheet.values)
+        for batch in applying.apply_to_source(PROJECT, model, path, PROJECT.bulk_options(), Mock()):
+            for table in batch.tables:
+                scores.append(table.values)
                 if len(scores) == 2:
                     holders = [w for w, keys in cluster.client.has_what().items() if keys]
                     assert holders

@@ -80,7 +80,7 @@ def test_every_acknowledged_row_counts_once_across_kills(own_server, request, tm
 
         victims = {
             "worker": lambda: kill_one("spawn_main"),
-            "runner": lambda: kill_one("eigenstream_service.jobs.runner"),
+            "runner": lambda: kill_one("eigenstream_service.runtime.job_process"),
             "service": lambda: restart(server),
         }
         if server.database_url:

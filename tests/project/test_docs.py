@@ -3,12 +3,13 @@
 import re
 
 from eigenstream.options import (
-    BulkProjectOptions,
+    BulkOptions,
     DiagnoseOptions,
     FitOptions,
+    ProjectOptions,
     SourceOptions,
-    option_fields,
 )
+from eigenstream.options.parsing import option_fields
 from eigenstream_service.http.routes import ROUTES
 from eigenstream_service.http.routing import STREAM
 from eigenstream_service.settings import Settings
@@ -26,7 +27,7 @@ def test_every_route():
 
 
 def test_every_option():
-    kinds = (SourceOptions, FitOptions, BulkProjectOptions, DiagnoseOptions)
+    kinds = (SourceOptions, FitOptions, BulkOptions, ProjectOptions, DiagnoseOptions)
     shared = {f"`{name}`" for kind in kinds for name in option_fields(kind)}
     assert missing(shared, "options.md") == []
     kinds = [kind for op in ROUTES for kind in (op.query, op.body) if isinstance(kind, type)]

@@ -1,141 +1,190 @@
-"""The verbs that start from a source: accumulate, fit and load."""
+"""The library's functions: rows → Moments → Model."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import replace
-from itertools import chain
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from eigenstream.analyses.pca import model_of
-from eigenstream.compute.accumulating import Progress, accumulate_batches, schema_of
+from eigenstream.api.model import Model, Rowset
+from eigenstream.compute.accumulating import accumulate_parts
+from eigenstream.compute.executor import ignore
+from eigenstream.compute.fitting import fit_source
 from eigenstream.compute.memory_plan import parse_memory
-from eigenstream.compute.wide.choice import NARROW_COLUMNS, choose
-from eigenstream.data.routing import UNROUTED, UNSPLIT
+from eigenstream.data.preparation import Preparation
+from eigenstream.data.routing import UNSPLIT
 from eigenstream.data.rows import checked_counts, checked_weights
-from eigenstream.data.tables import MAX_FIELDS, Table
-from eigenstream.errors import Unreadable, error_location, quote
-from eigenstream.io.sources.matrices import Matrix
+from eigenstream.data.tables import MAX_COLUMNS
+from eigenstream.errors import Unreadable, quote
 from eigenstream.io.sources.opener import Opener
-from eigenstream.model.fitted import Model
-from eigenstream.moments.moments import Moments
-from eigenstream.options import FitOptions, SourceOptions, option_fields, parse_options
+from eigenstream.model.records import model_from
+from eigenstream.moments.moments import Moments, moments_from
+from eigenstream.options import FitOptions, SourceFitOptions, SourceOptions
+from eigenstream.options.parsing import Parsed, parse_arguments, takes_options
 from eigenstream.storage.archive import read_record
 
 
+@takes_options
 def accumulate(
-    source: Any,
+    source: Rowset,
     *,
+    columns: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    missing: Literal["error", "drop", "mean"] = "error",
+    missing_values: Sequence[str | float] = (),
+    required: Sequence[str] = (),
+    weights: str | ArrayLike | None = None,
+    counts: str | ArrayLike | None = None,
+    variable: str | None = None,
+    feature_dims: Sequence[str | int] | None = None,
+    absent_chunks: Literal["error", "fill", "skip"] = "error",
+    header: bool | None = None,
+    decimal: Literal["point", "comma"] | None = None,
     memory: int | str | None = None,
-    progress: Progress | None = None,
-    **options: Any,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Moments:
-    """The Moments of a source's rows, in one pass.
+    """Read n rows of d columns in one pass, in bounded memory, and keep only their Moments.
 
-    A source is a NumPy, Dask, Zarr or xarray array, a data frame, a list of rows or records, a
-    path, glob or s3:// URL, or an iterable of these. Every reading option applies, and `weights`
-    and `counts` may each be a column's name or an (n,) vector.
+    Parameters
+    ----------
+    source : array of shape (n, d), frame, list, path or iterable
+        A NumPy, SciPy sparse, Dask, Zarr or xarray array; a pandas, Polars or Arrow frame; rows or
+        records; a path, glob or s3:// URL; or an iterable of any of these.
+    columns, exclude : sequence of str
+        Names to use, or to leave out. By default, every field of numbers that is not an id.
+    missing : {"error", "drop", "mean"}
+        Refuse a missing value; drop empty columns and then incomplete rows; or fill in the mean.
+    missing_values, required : sequence
+        Further spellings or numbers that mean missing; and labels that must have a value.
+    weights, counts : str or array of shape (n,)
+        Each row's importance, and how often it is repeated: a column's name, or a vector.
+    variable, feature_dims : str; sequence of str or int
+        Which array of a group, or vector column of a table; and which dimensions are the columns.
+    absent_chunks : {"error", "fill", "skip"}
+        Refuse a Zarr chunk that was never written, read its fill value, or leave out its rows.
+    header, decimal : bool; {"point", "comma"}
+        Whether a CSV starts with names, and its decimal mark, where those are in doubt.
+    memory : int or str
+        What the pass may hold, such as "500MB". The default is 1 GB, or what one task needs.
+    progress : callable
+        Gets `(done, size)` of the batch being read. An exception from it stops the pass.
 
-    >>> import eigenstream as es
-    >>> es.accumulate([[0, 0], [1, 2], [4, 1]], counts=[2, 1, 3]).rows
-    6
+    Examples
+    --------
+    >>> es.accumulate([[0, 0], [1, 2], [4, 1]], counts=[2, 1, 3])
+    <Moments of 6 rows × 2 columns>
     """
-    reading, vectors = _reading(options)
-    return accumulate_batches(Opener(reading), source, progress, parse_memory(memory), vectors)[
-        UNSPLIT
-    ]
+    options, vectors = _parse(SourceOptions, locals())
+    preparation = Preparation(options, vectors=vectors, max_columns=MAX_COLUMNS)
+    budget, report = parse_memory(memory), progress or ignore
+    return accumulate_parts(Opener(options), source, preparation, budget, report)[UNSPLIT]
 
 
-def fit(
-    source: Any,
+@takes_options
+def decompose(
+    moments: Moments,
     *,
-    memory: int | str | None = None,
-    progress: Progress | None = None,
-    **options: Any,
+    n_components: int | None = None,
+    variance: float | None = None,
+    standardize: bool = False,
+    center: bool = True,
+    whiten: bool = False,
+    column_weights: ArrayLike | Literal["coslat"] | None = None,
+    columns: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
 ) -> Model:
-    """`accumulate`, then `decompose`, with the options of both.
+    """Find the principal axes of rows that were accumulated.
+
+    Parameters
+    ----------
+    moments : Moments
+        Of d columns.
+    n_components, variance : int; float
+        Keep this many, or the fewest that reach this share. By default, all up to the rank.
+    standardize, center, whiten : bool
+        Scale each column to unit variance; subtract the mean; give scores unit variance.
+    column_weights : array of shape (d,), or "coslat"
+        Columns are multiplied by its root. "coslat" is the cosine of a grid's latitude.
+    columns, exclude : sequence of str
+        Names to use, or to leave out.
+
+    Examples
+    --------
+    >>> es.decompose(es.accumulate([[1, 1], [1, 2], [4, 4], [5, 4]])).explained_variance.round(4)
+    array([6.3333, 0.1667])
+    """
+    return Model(**vars(model_of(moments, parse_arguments(FitOptions, locals()))))
+
+
+@takes_options
+def fit(
+    source: Rowset,
+    *,
+    n_components: int | None = None,
+    variance: float | None = None,
+    standardize: bool = False,
+    center: bool = True,
+    whiten: bool = False,
+    column_weights: ArrayLike | Literal["coslat"] | None = None,
+    columns: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    missing: Literal["error", "drop", "mean"] = "error",
+    missing_values: Sequence[str | float] = (),
+    required: Sequence[str] = (),
+    weights: str | ArrayLike | None = None,
+    counts: str | ArrayLike | None = None,
+    variable: str | None = None,
+    feature_dims: Sequence[str | int] | None = None,
+    absent_chunks: Literal["error", "fill", "skip"] = "error",
+    header: bool | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    memory: int | str | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Model:
+    """Find the principal axes of n rows of d columns: `accumulate`, then `decompose`.
 
     Rows too wide for Moments get another method, which `model.method` names.
 
-    >>> import eigenstream as es
+    Parameters
+    ----------
+    source : array of shape (n, d), frame, list, path or iterable
+        An array, a data frame, rows or records, a path, glob or s3:// URL, or an iterable of these.
+    n_components, variance : int; float
+        Keep this many, or the fewest that reach this share. By default, all up to the rank.
+    standardize, center, whiten : bool
+        Scale each column to unit variance; subtract the mean; give scores unit variance.
+    column_weights : array of shape (d,), or "coslat"
+        Columns are multiplied by its root. "coslat" is the cosine of a grid's latitude.
+    columns, exclude, missing, missing_values, required, weights, counts
+        Which columns and rows count, and how much, as in `accumulate`.
+    variable, feature_dims, absent_chunks, header, decimal, memory, progress
+        How the source is read, as in `accumulate`.
+
+    Examples
+    --------
     >>> es.fit([[1, 1], [1, 2], [4, 4], [5, 4]], variance=0.95).components.round(4)
     array([[0.8137, 0.5812]])
     """
-    only_decomposing = option_fields(FitOptions).keys() - option_fields(SourceOptions).keys()
-    decomposing = {name: options.pop(name) for name in only_decomposing if name in options}
-    parsed = parse_options(FitOptions, decomposing)  # before the pass, which may be long
-    (reading, vectors), budget = _reading(options), parse_memory(memory)
-    with ExitStack() as stack:
-        opener = Opener(reading, None, MAX_FIELDS, stack)
-        batches, rows, width = _sized(opener, source, budget)
-        if width > 0 and choose(rows, width, parsed, budget) != "moments":
-            from eigenstream.compute.wide.plans import fit_wide
-            from eigenstream.compute.wide.stacking import stacked
-
-            report = progress or (lambda done, size: None)
-            return fit_wide(
-                stacked(batches, reading, vectors, report, stack), parsed, budget, report
-            )
-        if reading.missing == "mean" and not isinstance(source, Iterator):
-            batches = source  # it is read twice
-        elif not isinstance(batches, list):
-            batches = _closing_each(batches, stack)
-        opener = replace(opener, keeper=None)
-        moments = accumulate_batches(opener, batches, progress, budget, vectors)[UNSPLIT]
-    return model_of(moments, parsed)
+    options, vectors = _parse(SourceFitOptions, locals())
+    fitted = fit_source(source, options, vectors, parse_memory(memory), progress or ignore)
+    return Model(**vars(fitted))
 
 
-def _closing_each(batches: Iterable[Any], stack: ExitStack) -> Iterator[Any]:
-    """One pass need not keep a thousand zip files open."""
-    for batch in batches:
-        yield batch
-        stack.close()
-
-
-def _reading(options: dict[str, Any]) -> tuple[SourceOptions, dict[str, np.ndarray]]:
-    """The options, and any weights and counts that are vectors rather than names."""
-    vectors = {
-        name: check(options.pop(name))
-        for name, check in (("weights", checked_weights), ("counts", checked_counts))
-        if not isinstance(options.get(name), str | None)
-    }
-    return parse_options(SourceOptions, options), vectors
-
-
-def _sized(
-    opener: Opener, source: Any, memory: int | None
-) -> tuple[Iterable[Any], int | None, int]:
-    """The batches; their rows if those can be known beforehand; and how many columns."""
-    batches = opener.batches(source)
-    seen = []
-    for batch in batches:
-        seen.append(batch)
-        if isinstance(batch, Table):
-            head = batch if len(batch.values) else None
-        else:
-            with error_location(0, batch.file):
-                head = batch.head()
-        if head is not None:
-            break
-    else:
-        return seen, 0, 0
-    if (width := head.values.shape[1]) > NARROW_COLUMNS or memory is not None:
-        with error_location(0, getattr(seen[-1], "file", None)):
-            width = len(schema_of(head, opener, UNROUTED).columns)
-    is_finite = isinstance(source, list | tuple | str | os.PathLike) or hasattr(source, "shape")
-    if not (is_finite or hasattr(source, "dims")) or (width <= NARROW_COLUMNS and memory is None):
-        return chain(seen, batches), None, width
-    seen += batches
-    if not all(isinstance(batch, Table | Matrix) for batch in seen):
-        return seen, None, width
-    return seen, sum(len(b.values) if isinstance(b, Table) else b.size for b in seen), width
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """The Model or Moments that `save` wrote."""
+def load(path: str | os.PathLike[str]) -> Model | Moments:
+    """Read the Model or Moments that `save` wrote, in this release or any earlier one."""
     record = read_record(path)
     if record.kind not in ("model", "moments"):
         raise Unreadable("not_eigenstream", f"{quote(path)} holds no Model or Moments")
-    return (Model if record.kind == "model" else Moments).from_record(record)
+    return Model(**vars(model_from(record))) if record.kind == "model" else moments_from(record)
+
+
+def _parse(group: type[Parsed], arguments: dict[str, Any]) -> tuple[Parsed, dict[str, np.ndarray]]:
+    """The options, and any weights and counts that are vectors rather than names."""
+    vectors = {
+        name: check(arguments[name])
+        for name, check in (("weights", checked_weights), ("counts", checked_counts))
+        if not isinstance(arguments[name], str | None)
+    }
+    return parse_arguments(group, arguments | dict.fromkeys(vectors)), vectors

@@ -1,70 +1,63 @@
-"""A whole source → scores, a block at a time and in order."""
+"""A model applied to a whole source, a block at a time and in order."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from eigenstream.compute.accumulating import Progress
-from eigenstream.compute.clusters import as_task, result_of
-from eigenstream.compute.memory_plan import block_bytes_for, plan_pass, runs_of
-from eigenstream.compute.reduction import cluster_for
-from eigenstream.compute.relays import relayed
+from eigenstream.compute.executor import Progress
+from eigenstream.compute.memory_plan import plan_pass
+from eigenstream.compute.passes import map_source
 from eigenstream.data.grids import Axis
 from eigenstream.data.schema import positions
 from eigenstream.data.tables import MAX_FIELDS, ResultTable, Table
-from eigenstream.errors import EigenstreamError, error_location
-from eigenstream.io.sources.blocks import Block, Source, dense_blocks
+from eigenstream.errors import error_location
+from eigenstream.io.sources.blocks import Block, Source, split_block
 from eigenstream.io.sources.matrices import Matrix
 from eigenstream.io.sources.opener import Opener
 from eigenstream.io.writers.results import Results
-from eigenstream.linalg.blas import single_threaded_blas
-from eigenstream.model.fitted import Model
-from eigenstream.options import ApplyOptions, BulkProjectOptions, Names, SourceOptions, narrowed
+from eigenstream.model.fitted import FittedModel
+from eigenstream.model.operations import Operation
+from eigenstream.options import BulkOptions, Names
+from eigenstream.options.parsing import only
 
-#: Runs of scores wait in memory for their turn, so a longer run is walked alone.
-_HELD_NUMBERS = 2**23
-#: The same, for a run of a file, whose rows are not known beforehand.
-_HELD_FILE_BYTES = 2**28
-#: How many cuts in a row may fall inside quoted cells.
-_MOST_JOINS = 16
-
-#: Each block's file and scores.
-ResultTables = list[tuple[str | None, ResultTable]]
-#: Starts on a run, and gives a way to wait for it.
-Start = Callable[[int, int], Callable[[], ResultTables]]
+#: The results of a run wait in memory for their turn, so there is a limit to its length: in
+#: numbers of output, or for files, whose rows are not known beforehand, in bytes of input.
+_HELD_NUMBERS, _HELD_FILE_BYTES = 2**23, 2**28
+#: A few scores can stand for very many numbers, so blocks are split to give at most this many.
+_BLOCK_NUMBERS = 2**22
 
 
-def project_source(
-    model: Model, source: str, options: BulkProjectOptions, progress: Progress
+def apply_to_source(
+    operation: Operation, model: FittedModel, source: Any, options: BulkOptions, progress: Progress
 ) -> Iterator[Results]:
-    """The scores of each batch at a path, glob or URL. Use each up before asking for the next."""
-    unlabelled = msgspec.structs.replace(options, labels=())
-    for batch in opener_for(model, options).batches(source):
+    """Each batch's results. Use each up before asking for the next."""
+    unlabelled, before = only(type(options), options, labels=()), 0
+    for batch in Opener(options, operation.inputs(model, None)[0], MAX_FIELDS).batches(source):
         if isinstance(batch, Table):
-            yield Results(iter([model.project_table(batch, options)]))
-        elif isinstance(batch, Matrix):
-            with error_location(0, batch.file):
-                nothing = model.project_table(batch.layout.template, unlabelled)
-            tables = chain([nothing], _tables(model, batch, unlabelled, progress))
+            with error_location(before):
+                table = operation.apply(model, batch, options)
+            yield Results(iter([table]))
+            before += len(table.values)
+            continue
+        is_array = isinstance(batch, Matrix)
+        # A table of no rows comes first, since the source may have none.
+        template = batch.layout.template if isinstance(batch, Matrix) else Table(np.empty((0, 0)))
+        with error_location(0, batch.file):
+            empty = operation.apply(model, template, unlabelled)
+        own = unlabelled if is_array else options
+        place = error_location(before if is_array and not batch.file else 0, batch.file)
+        tables = chain([empty], _tables(operation, model, batch, own, progress, place))
+        if isinstance(batch, Matrix):
             axes = _with_labels(batch.layout.row_axes, options.labels)
             yield Results(tables, axes, batch.file is None)
+            before += batch.size
         else:
-            nothing = model.project_table(Table(np.empty((0, 0))), unlabelled)  # files may be empty
-            yield Results(chain([nothing], _tables(model, batch, options, progress)))
-
-
-def opener_for(model: Model, options: ApplyOptions) -> Opener:
-    """Gaps are the model's to deal with."""
-    reading = narrowed(SourceOptions, options, missing="error", missing_values=())
-    return Opener(reading, model.schema, MAX_FIELDS)
+            yield Results(tables)
 
 
 def _with_labels(axes: list[Axis], wanted: Names | None) -> list[Axis]:
@@ -79,101 +72,32 @@ def _with_labels(axes: list[Axis], wanted: Names | None) -> list[Axis]:
     ]
 
 
-def _project(model: Model, block: Block, options: BulkProjectOptions) -> ResultTable:
-    # These options may make gaps of the zeros, or add columns, so they see dense tiles.
-    looks_at_cells = options.missing_values or options.missing == "estimate"
-    tables = []
-    for piece in dense_blocks(block) if looks_at_cells else [block]:
-        with error_location(piece.first, piece.file):
-            tables.append(model.project_table(piece.table, options))
-    return (
-        tables[0]
-        if len(tables) == 1
-        else replace(tables[0], values=np.vstack([s.values for s in tables]))
-    )
-
-
-def _task(model: Model, blocks: Iterable[Block], options: BulkProjectOptions) -> ResultTables:
-    with as_task():
-        return [(block.file, _project(model, block, options)) for block in blocks]
-
-
-def _walk(
-    model: Model, source: Source, options: BulkProjectOptions
-) -> Iterator[tuple[int, ResultTable]]:
-    """Where each block ends, and its scores."""
-    for block in source.blocks(0, source.size, block_bytes_for(None)):
-        yield block.end, _project(model, block, options)
-
-
 def _tables(
-    model: Model, source: Source, options: BulkProjectOptions, progress: Progress
+    operation: Operation,
+    model: FittedModel,
+    source: Source,
+    options: BulkOptions,
+    progress: Progress,
+    place: error_location,
 ) -> Iterator[ResultTable]:
-    held = _HELD_NUMBERS // model.n_components if source.is_addressable else _HELD_FILE_BYTES
-    runs, cluster = runs_of(source, 1, held), cluster_for(source)
-    with error_location(0, source.file):
-        if any(stop - start > held for start, stop in runs) or (len(runs) == 1 and not cluster):
-            walk, done = partial(_walk, model, source, options), 0
-            steps = (
-                relayed(cluster, walk, lambda: progress(done, source.size)) if cluster else walk()
-            )
-            for done, sheet in steps:
-                yield sheet
-                progress(done, source.size)
-            return
-        with _workers(model, source, options, cluster, progress) as (start, count):
-            yield from _in_order(source, deque(runs), start, count, progress)
+    inputs, outputs = len(operation.inputs(model, None)[1]), len(operation.outputs(model, options))
+    longest = _HELD_FILE_BYTES * inputs // max(inputs, outputs)
+    longest = _HELD_NUMBERS // outputs if source.is_addressable else longest
+    plan = plan_pass(source, 1, None, max(1, longest))
+    work = partial(_apply_to_blocks, operation, model, options, max(1, _BLOCK_NUMBERS // outputs))
+    results = map_source(source, work, plan, lambda done: progress(done, source.size))
+    with place, closing(results):
+        yield from (table for _, table in results)
 
 
-@contextmanager
-def _workers(
-    model: Model, source: Source, options: BulkProjectOptions, cluster: Any, progress: Progress
-) -> Iterator[tuple[Start, int]]:
-    """A way to start runs, and how many to have under way."""
-    plan = plan_pass(source, 1, None)
-    if cluster is None:
-        with single_threaded_blas(), ThreadPoolExecutor(plan.workers) as threads:
-
-            def on_thread(start: int, stop: int) -> Callable[[], ResultTables]:
-                blocks = source.run(start, stop, plan.block_bytes)
-                return threads.submit(_task, model, blocks, options).result
-
-            yield on_thread, plan.workers + 1
-        return
-    # As a task's result it is sent once to each worker, and outlives any of them.
-    shared = cluster.submit(partial(replace, model), pure=False)
-
-    def on_cluster(start: int, stop: int) -> Callable[[], ResultTables]:
-        blocks = source.run(start, stop, plan.block_bytes)
-        future = cluster.submit(_task, shared, blocks, options, pure=False)
-        return partial(result_of, future, partial(progress, start, source.size))
-
-    yield on_cluster, 2 * max(1, sum(cluster.nthreads().values()))
-
-
-def _in_order(
-    source: Source, runs: deque[tuple[int, int]], start_run: Start, count: int, progress: Progress
+def _apply_to_blocks(
+    operation: Operation,
+    model: FittedModel,
+    options: BulkOptions,
+    most_rows: int,
+    blocks: Iterable[Block],
 ) -> Iterator[ResultTable]:
-    started: deque[tuple[int, int, Callable[[], ResultTables]]] = deque()
-    rows_of: Counter[str | None] = Counter()
-    joins = 0
-    while started or runs:
-        while runs and len(started) <= count:
-            start, stop = runs.popleft()
-            started.append((start, stop, start_run(start, stop)))
-        start, stop, result = started.popleft()
-        try:
-            tables = result()
-        except EigenstreamError as error:
-            # A run that is cut inside a quoted cell ends on an open quote. Join it to the next.
-            if error.code == "unreadable_csv" and started and (joins := joins + 1) <= _MOST_JOINS:
-                stop = started.popleft()[1]
-                started.appendleft((start, stop, start_run(start, stop)))
-                continue
-            with error_location(0 if source.is_addressable else rows_of[error.file]):
-                raise
-        joins = 0
-        for file, sheet in tables:
-            rows_of[file] += len(sheet.values)
-            yield sheet
-        progress(stop, source.size)
+    for block in (some for whole in blocks for some in split_block(whole, most_rows)):
+        with error_location(block.first, block.file):
+            table = operation.apply(model, block.table, options)
+        yield table

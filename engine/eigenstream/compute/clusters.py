@@ -43,6 +43,12 @@ def current_cluster() -> Any:
     return None
 
 
+def has_chosen_scheduler() -> bool:
+    """Whether Dask is configured to use one of its local schedulers."""
+    config = sys.modules.get("dask.config")
+    return config is not None and config.get("scheduler", None) not in (None, "dask.distributed")
+
+
 @contextmanager
 def as_task() -> Iterator[None]:
     """What a task needs of the process that runs it, which may be a cluster's worker."""
@@ -55,13 +61,8 @@ def as_task() -> Iterator[None]:
         yield
 
 
-def result_of(future: Any, meanwhile: Callable[[], None]) -> Any:
-    """`meanwhile` is called as the task is waited for, so that what it raises can end the wait."""
-    wait_for(future, meanwhile)
-    return future.result()
-
-
-def wait_for(future: Any, meanwhile: Callable[[], None]) -> None:
+def wait_for(future: Any, while_waiting: Callable[[], None]) -> Any:
+    """The future, once it has a result. What `while_waiting` raises ends the wait."""
     from distributed import KilledWorker
     from distributed.client import FutureCancelledError
 
@@ -69,18 +70,16 @@ def wait_for(future: Any, meanwhile: Callable[[], None]) -> None:
         try:
             error = future.exception(_POLL_SECONDS)
         except TimeoutError:
-            meanwhile()
+            while_waiting()
             continue
         except FutureCancelledError as cancelled:
             error = cancelled
         if isinstance(error, KilledWorker):
-            raise NotPossible(
-                "no_cluster", "one task killed several Dask workers; check their memory"
-            )
+            message = "one task killed several Dask workers; check their memory"
+            raise NotPossible("no_cluster", message)
         if future.cancelled():
-            raise NotPossible(
-                "no_cluster", "the Dask scheduler went away; try again when it is back"
-            )
+            message = "the Dask scheduler went away; try again when it is back"
+            raise NotPossible("no_cluster", message)
         if error is not None:
             raise error
-        return
+        return future

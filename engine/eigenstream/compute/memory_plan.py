@@ -1,6 +1,7 @@
 """How a pass is cut into tasks, and how many run at once, within a memory budget."""
 
 import bisect
+import math
 from dataclasses import dataclass
 
 from eigenstream.errors import Invalid, TooLarge, quote
@@ -12,7 +13,7 @@ DEFAULT_MEMORY = 10**9
 
 _RUN_BYTES = 2**25
 _FEWEST_RUNS = 16
-#: Longer runs keep the graph itself small for the largest arrays.
+#: Longer runs keep the number of tasks small for the largest arrays.
 _MOST_RUNS = 4096
 
 
@@ -20,10 +21,12 @@ _MOST_RUNS = 4096
 class Plan:
     #: Where each task starts and stops, in the source's units.
     runs: list[tuple[int, int]]
-    workers: int
-    #: How many Moments one task merges.
+    threads: int
+    #: How many results are held before they are merged.
     fan_in: int
     block_bytes: int
+    #: The results of a longer run are too many to hold.
+    longest: float
 
 
 def parse_memory(memory: int | str | None) -> int | None:
@@ -43,7 +46,7 @@ def block_bytes_for(memory: int | None) -> int:
     return (memory or DEFAULT_MEMORY) // 16
 
 
-def plan_pass(source: Source, columns: int, memory: int | None) -> Plan:
+def plan_pass(source: Source, columns: int, memory: int | None, longest: int | None = None) -> Plan:
     """A `memory` that even one task cannot meet is an error. The default gives way instead."""
     budget = memory or DEFAULT_MEMORY
     block_bytes = block_bytes_for(memory)
@@ -57,10 +60,11 @@ def plan_pass(source: Source, columns: int, memory: int | None) -> Plan:
             f"one task needs {task / 1e6:,.0f} MB for {columns:,} columns of this source, "
             f"and memory is {memory / 1e6:,.0f} MB; raise it",
         )
-    # The tree holds up to fan_in − 1 finished Moments at each level.
-    fan_in, waiting = (8, 28) if 28 * square < budget // 16 else (2, 12)
-    workers = max(1, min(cores(), (budget - waiting * square) // task))
-    return Plan(runs_of(source, columns), workers, fan_in, block_bytes)
+    fan_in = 8 if 28 * square < budget // 16 else 2
+    # Up to two results for each thread wait for their turn.
+    threads = max(1, min(cores(), (budget - (fan_in + 2) * square) // (task + 2 * square)))
+    runs = runs_of(source, columns, longest)
+    return Plan(runs, min(threads, len(runs)), fan_in, block_bytes, longest or math.inf)
 
 
 def runs_of(source: Source, columns: int, longest: int | None = None) -> list[tuple[int, int]]:

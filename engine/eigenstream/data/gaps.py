@@ -1,22 +1,17 @@
-"""Turning the numbers and spellings that mean missing into gaps."""
+"""Gaps: marking the numbers and spellings that mean missing, and filling them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from eigenstream.data.tables import Cells, Table, is_gap
-from eigenstream.errors import Invalid
-from eigenstream.linalg.sparse_rows import is_sparse
 
 
 def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Table:
     """The table with NaN for every sentinel, and None for every spelling of missing."""
     if not missing_values:
         return table
-    if is_sparse(table.values):
-        return replace(table, values=_sparse_with_gaps_marked(table.values, missing_values))
     values, spellings = table.values, set()
     for marker in missing_values:
         try:
@@ -44,8 +39,5 @@ def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Tab
     return replace(table, values=values, non_numeric=non_numeric, read_cells=read_cells)
 
 
-def _sparse_with_gaps_marked(rows: Any, missing_values: Sequence[str | float]) -> Any:
-    if np.isnan(with_gaps_marked(Table(np.zeros((1, 1))), missing_values).values).any():
-        raise Invalid("invalid_option", "0 cannot be among the missing_values of sparse rows")
-    marked = with_gaps_marked(Table(rows.data[np.newaxis]), missing_values).values[0]
-    return type(rows)((marked, rows.indices, rows.indptr), rows.shape)
+def filled(values: np.ndarray, fill: np.ndarray | float = 0) -> np.ndarray:
+    return np.where(np.isnan(values), fill, values)

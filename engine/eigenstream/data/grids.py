@@ -42,11 +42,6 @@ class Grid:
         names, sizes = (tuple(getattr(axis, key) for axis in axes) for key in ("name", "size"))
         return cls(names, sizes, tuple(map(_own_coordinate, axes)))
 
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Grid":
-        coords = tuple(None if values is None else tuple(values) for values in stored["coords"])
-        return cls(tuple(stored["dims"]), tuple(stored["shape"]), coords)
-
     def names(self) -> Names | None:
         """Columns are named by their coordinates, so that a flipped grid still matches."""
         if any(values is None or len(set(values)) < len(values) for values in self.coords):
@@ -121,3 +116,8 @@ def sides(box: Box) -> tuple[int, ...]:
 
 def cells_in(axes: Sequence[Axis]) -> int:
     return math.prod(axis.size for axis in axes)
+
+
+def feature_dims_like(axes: list[Axis], grid: Grid | None) -> tuple[str, ...] | None:
+    """The dimensions that a model was fitted over, if these axes have them."""
+    return grid.dims if grid and {axis.name for axis in axes}.issuperset(grid.dims) else None

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.data.gaps import filled
 from eigenstream.data.rows import Rows
 from eigenstream.data.schema import positions
 from eigenstream.data.tables import Table, check_values, is_gap
@@ -43,7 +44,7 @@ class Routing:
             return {UNSPLIT: rows.complete(columns) if drops else rows}
         # Checked now, while rows have their numbers.
         values = rows.values
-        check_values(np.where(np.isnan(values), 0, values) if drops else values, columns)
+        check_values(filled(values) if drops else values, columns)
         (index,) = positions((self.field,), names)
         parts, codes = (self._by_time if self.period else self._by_name)(table, index)
         self.check_count(len(parts), len(columns))

@@ -1,5 +1,6 @@
-"""Numbers ready for the kernel, with their weights and counts."""
+"""Numbers ready to accumulate, with their weights and counts."""
 
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,11 +22,19 @@ class Rows:
     #: Rows that were already left out, for their gaps.
     dropped: int = 0
 
+    @property
+    def is_plain(self) -> bool:
+        return self.weights is None and self.counts is None
+
+    def weights_and_counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Ones, where there are none."""
+        ones, weights, counts = np.ones(self.values.shape[0]), self.weights, self.counts
+        return ones if weights is None else weights, ones if counts is None else counts
+
     def tally(self) -> tuple[int, int]:
         """How many rows these stand for, and how many are left out."""
-        counts = np.ones(len(self.values)) if self.counts is None else self.counts
-        if self.weights is not None:
-            counts = counts * (self.weights > 0)
+        weights, counts = self.weights_and_counts()
+        counts = counts * (weights > 0)
         total = counts.sum()
         exact = int(total) if total < 2**53 else sum(map(int, counts))
         return exact, self.dropped + len(counts) - int(np.count_nonzero(counts))
@@ -48,6 +57,14 @@ class Rows:
         return Rows(values, weights, counts)
 
 
+def join_rows(blocks: Sequence[Rows]) -> Rows:
+    values = np.concatenate([block.values for block in blocks])
+    if all(block.is_plain for block in blocks):
+        return Rows(values)
+    weights, counts = np.concatenate([block.weights_and_counts() for block in blocks], axis=1)
+    return Rows(values, weights, counts)
+
+
 def checked_weights(given: Any) -> np.ndarray:
     weights = _vector(given, "weights")
     usable = (weights == 0) | ((weights >= 1 / MAX_WEIGHT) & (weights <= MAX_WEIGHT))
@@ -60,6 +77,12 @@ def checked_counts(given: Any) -> np.ndarray:
     usable = (counts >= 0) & (counts <= MAX_COUNT) & (counts == np.floor(counts))
     _require(usable, counts, "count", "a whole number from 0 to 1e15")
     return counts
+
+
+def check_one_for_each_row(name: str, vector: Sized, rows: int) -> None:
+    if len(vector) != rows:
+        message = f"{name} has {len(vector):,} values; give one for each row"
+        raise Invalid("invalid_option", message)
 
 
 def _vector(given: Any, name: str) -> np.ndarray:

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from eigenstream.data.grids import Grid
 from eigenstream.errors import Invalid, listing, quote
@@ -16,23 +19,35 @@ _LABEL_NAMES = frozenset({"", "unnamed: 0", "id", "index", "rownames", "timestam
 
 @dataclass(frozen=True)
 class Schema:
-    """What the first rows fixed. `fields` is every name they had, in their order."""
+    """The names that the first rows fixed.
+
+    Attributes
+    ----------
+    columns, labels, fields : tuple of str
+        The columns of numbers; the labels beside them; and every name, in the rows' own order.
+    masked : tuple of str
+        Columns that were left out for having no value.
+    grid : Grid or None
+        The `dims`, `shape` and `coords` of the fields, if they came from named dimensions.
+    """
 
     columns: Names = ()
     labels: Names = ()
     fields: Names = ()
-    #: Columns that were left out because they had no value at all.
     masked: Names = ()
-    #: Where the fields lie, if they came from an array with named dimensions.
     grid: Grid | None = None
 
-    def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"grid": self.grid and vars(self.grid)}
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Schema":
-        names: Any = (interned(stored[key]) for key in ("columns", "labels", "fields", "masked"))
-        return replace(cls(*names), grid=stored["grid"] and Grid.from_json(stored["grid"]))
+def plain_schema(columns: Names) -> Schema:
+    return Schema(columns, (), columns)
+
+
+def schema_from(stored: dict[str, Any]) -> Schema:
+    if grid := stored["grid"]:
+        coords = tuple(None if values is None else tuple(values) for values in grid["coords"])
+        grid = Grid(tuple(grid["dims"]), tuple(grid["shape"]), coords)
+    names: Any = (interned(stored[key]) for key in ("columns", "labels", "fields", "masked"))
+    return replace(Schema(*names), grid=grid)
 
 
 def interned(names: Iterable[str]) -> Names:
@@ -111,3 +126,11 @@ def names_by_position(width: int, schema: Schema, columns: Names) -> Names:
         orders = f"{listing(layouts[0])} or {listing(layouts[-1])}"
         raise Invalid("ambiguous_order", f"unnamed values could be {orders}; send their names")
     return layouts[0]
+
+
+def with_only(schema: Schema, present: np.ndarray) -> Schema:
+    """Its other columns are masked."""
+    if present.all():
+        return schema
+    kept, masked = (tuple(compress(schema.columns, flags)) for flags in (present, ~present))
+    return replace(schema, columns=kept, masked=masked)

@@ -1,13 +1,14 @@
 """Which fields of a Table are columns, labels, weights and counts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date, time, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
 
+from eigenstream.data.gaps import filled
 from eigenstream.data.rows import Rows, checked_counts, checked_weights
 from eigenstream.data.schema import (
     Schema,
@@ -22,11 +23,10 @@ from eigenstream.data.schema import (
 from eigenstream.data.tables import Cells, Table, check_values, is_gap, looks_like_number
 from eigenstream.errors import Invalid, listing, quote
 from eigenstream.linalg.sparse_rows import is_sparse
-from eigenstream.options import Names, ReadOptions
+from eigenstream.options import Names, RowOptions
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """The role of each field of a table, by position."""
 
     schema: Schema
@@ -38,6 +38,8 @@ class Selection:
     counts: int | None = None
     #: Fields that earlier rows left out as empty, and that must stay so.
     masked: tuple[int, ...] = ()
+    #: Stands for the fields that it was made for. It serves any table that has the same.
+    layout: object = None
 
     def values(self, table: Table) -> np.ndarray:
         """The columns, with NaN for gaps."""
@@ -52,8 +54,8 @@ class Selection:
             )
         return _take_columns(table.values, self.columns)
 
-    def rows(self, table: Table, options: ReadOptions) -> Rows:
-        """With `missing` drop, a row whose weight or count is missing gets none."""
+    def rows(self, table: Table, options: RowOptions) -> Rows:
+        """With `missing` drop, a row that lacks its weight or count gets 0, and so is left out."""
         values, missing = self.values(table), options.missing
         if self.weights is None and self.counts is None and not options.required:
             return Rows(values)
@@ -67,7 +69,7 @@ class Selection:
             if index is None:
                 return None
             given = table.values[:, index]
-            return check(np.where(np.isnan(given), 0, given) if missing == "drop" else given)
+            return check(filled(given) if missing == "drop" else given)
 
         return Rows(
             values, column(self.weights, checked_weights), column(self.counts, checked_counts)
@@ -81,7 +83,7 @@ class Selection:
 
 
 def select_to_accumulate(
-    table: Table, options: ReadOptions, schema: Schema | None, routing: Names = ()
+    table: Table, options: RowOptions, schema: Schema | None, routing: Names = ()
 ) -> Selection:
     """Match a table against `schema`, or let it fix one.
 
@@ -156,7 +158,7 @@ def with_absent_columns(table: Table, columns: Names) -> Table:
     return replace(table, values=values, names=table.names + absent, read_cells=read_cells)
 
 
-def _chooses_fields(options: ReadOptions) -> bool:
+def _chooses_fields(options: RowOptions) -> bool:
     chosen = (options.columns, options.weights, options.counts)
     return bool(options.exclude) or chosen != (None, None, None)
 

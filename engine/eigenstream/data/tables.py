@@ -60,6 +60,13 @@ class ResultTable:
     labels: Mapping[str, Cells] = field(default_factory=dict)
 
 
+def join_results(tables: Sequence[ResultTable]) -> ResultTable:
+    if len(tables) == 1:
+        return tables[0]
+    labels = {n: [cell for table in tables for cell in table.labels[n]] for n in tables[0].labels}
+    return ResultTable(tables[0].columns, np.concatenate([t.values for t in tables]), labels)
+
+
 def is_gap(cell: Any) -> bool:
     return str(cell).strip().lower() in MISSING_TEXT
 

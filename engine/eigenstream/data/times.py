@@ -9,7 +9,6 @@ from typing import Any
 
 from eigenstream.errors import Invalid, quote
 
-DURATION = r"^[1-9][0-9]{0,8}[smhd]$"
 #: The years 1 to 9999, in Unix seconds.
 EARLIEST, LATEST = -62_135_596_800, 253_402_300_799
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from eigenstream.errors import EigenstreamError, Unreadable
-from eigenstream.model.fitted import Model
+from eigenstream.model.fitted import FittedModel
+from eigenstream.model.records import record_of
 from eigenstream.moments.moments import Moments
-from eigenstream.storage.archive import Record, record_in
+from eigenstream.storage.archive import Record, record_in, write_record
 
 MAGIC = b"PK\x03\x04"
 MEDIA_TYPE = "application/zip"
@@ -19,10 +20,10 @@ MEDIA_TYPE = "application/zip"
 _MOST_MEMBERS = 10_000
 
 
-def to_zip(value: Model | Moments) -> bytes:
+def to_zip(value: FittedModel | Moments) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "value.zip")
-        value.save(path)
+        write_record(record_of(value), path)
         return path.read_bytes()
 
 

@@ -17,16 +17,16 @@ _limit = ExitStack()
 _users = 0
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    global _users
-    with _lock:
-        if not _users:
-            _add_limit()
-        _users += 1
-    try:
-        yield
-    finally:
+class single_threaded_blas:  # a class, since every request enters it
+    def __enter__(self) -> None:
+        global _users
+        with _lock:
+            if not _users:
+                _add_limit()
+            _users += 1
+
+    def __exit__(self, *_: object) -> None:
+        global _users
         with _lock:
             _users -= 1
             if not _users:

@@ -50,9 +50,12 @@ def as_float64(rows: Any) -> Any:
 
 
 def dense_tiles(rows: Any, height: int | None = None) -> Iterator[tuple[int, np.ndarray]]:
-    """Each tile's first row and its values, which are valid until the next."""
+    """Each tile's first row and its values, which are valid until the next. `rows` may be dense."""
     count, width = rows.shape
     height = height or max(1, _DENSE_NUMBERS // max(1, width))
+    if not is_sparse(rows):
+        yield from ((start, rows[start : start + height]) for start in range(0, count, height))
+        return
     buffer = np.empty((min(height, count), width), rows.dtype)
     for start in range(0, count, height):
         span = row_span(rows, start, start + height)

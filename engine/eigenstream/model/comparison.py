@@ -6,30 +6,42 @@ import numpy as np
 
 from eigenstream.data.schema import positions
 from eigenstream.errors import Invalid, listing
-from eigenstream.model.fitted import Model
+from eigenstream.model.fitted import FittedModel
 from eigenstream.options import Names
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """From the first model to the second. k is the fewer of their components."""
+    """What changes from one model to another, from `compare`. k is the fewer of their components.
+
+    Attributes
+    ----------
+    principal_angles : ndarray of shape (k,)
+        Between the spaces that their components span, in degrees, smallest first.
+    axis_cosines : ndarray of shape (k,)
+        Between axes of the same number. Near 1, that score keeps its meaning and its sign.
+    columns, mean_shift : of length d
+        The names, and how far each mean moves, in its own units.
+    variance_change, total_variance_change : ndarray of shape (k,), and float
+        As a share of the first model's.
+    notes : tuple of str
+        What makes the two hard to compare.
+    """
 
     columns: Names
-    #: (k,) Between the spaces that their components span, in degrees, smallest first.
     principal_angles: np.ndarray
-    #: (k,) Between axes of the same number. Near 1, that score keeps its meaning and its sign.
     axis_cosines: np.ndarray
-    #: (d,) In the columns' own units.
     mean_shift: np.ndarray
-    #: (k,) Each eigenvalue's change, as a share of the first model's.
     variance_change: np.ndarray
     total_variance_change: float
     notes: tuple[str, ...]
 
 
-def compare(model: Model, other: Model) -> Comparison:
-    """
-    >>> import eigenstream as es
+def compare(model: FittedModel, other: FittedModel) -> Comparison:
+    """Say what changes from one Model to another of the same columns.
+
+    Examples
+    --------
     >>> level, sloped = es.fit([[0, 0], [1, 0]]), es.fit([[0, 0], [1, 1]])
     >>> es.compare(level, sloped).principal_angles.round(6)
     array([45.])
@@ -61,7 +73,7 @@ def _principal_angles(fewer: np.ndarray, more: np.ndarray) -> np.ndarray:
     return angles
 
 
-def _notes(model: Model, other: Model, order: list[int]) -> list[str]:
+def _notes(model: FittedModel, other: FittedModel, order: list[int]) -> list[str]:
     notes = []
     switches = ("standardize", "center", "whiten")
     differing = [n for n in switches if getattr(model.options, n) != getattr(other.options, n)]

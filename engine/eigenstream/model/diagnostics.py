@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from eigenstream.data.xarrays import is_xarray
 from eigenstream.errors import Invalid, NotPossible
 from eigenstream.linalg.blas import on_all_cores
 from eigenstream.model import control_limits
-from eigenstream.model.projector import Projector
+from eigenstream.model.fitted import FittedModel, kept_components
+from eigenstream.model.projector import projector_of
 from eigenstream.moments.moments import Moments
-from eigenstream.options import Names
+from eigenstream.options import LimitOptions
 
 #: The columns of a table of diagnoses. Contributions follow them.
 STATISTICS = ("t2", "spe", "t2_limit", "spe_limit", "outlier")
@@ -42,17 +44,27 @@ class Limits:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Outlier statistics, one for each row."""
+    """Outlier statistics of n rows, from `Model.diagnose`.
 
-    #: Hotelling's T².
+    Attributes
+    ----------
+    t2, spe : array of shape (n,)
+        Hotelling's T², and the squared prediction error, which is None if every component is kept.
+    t2_limit, spe_limit : float or None
+        What a share `alpha` of normal rows exceed.
+    outlier : array of shape (n,)
+        Whether either statistic is over its limit.
+    t2_contributions, spe_contributions : array of shape (n, d)
+        Each column's share of a statistic. None unless asked for.
+    notes : tuple of str
+        Why a statistic or a limit is None.
+    """
+
     t2: Any
-    #: The squared prediction error. None if the model keeps every component.
     spe: Any
     t2_limit: float | None
     spe_limit: float | None
-    #: Whether either statistic is over its limit.
     outlier: Any
-    #: (n, d) Each column's share of a statistic; a row sums to it. None unless asked for.
     t2_contributions: Any
     spe_contributions: Any
     notes: tuple[str, ...]
@@ -60,7 +72,8 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class Drift:
-    """The mean statistics of some rows, beside those of rows like the model's own."""
+    """The mean `t2` and `spe` of some rows, from `Model.drift`. `expected_t2` and `expected_spe`
+    are those of rows like the model's own. SPE is None if every component is kept."""
 
     t2: float
     spe: float | None
@@ -68,16 +81,30 @@ class Drift:
     expected_spe: float | None
 
 
-class Monitor:
-    """The first `kept` components of a model, as a test of rows."""
+_monitors: WeakKeyDictionary[FittedModel, "Monitor"] = WeakKeyDictionary()
 
-    def __init__(
-        self, projector: Projector, kept: int, rank: int | None, effective_rows: float
-    ) -> None:
-        """`rank` is None if the eigenvalues that were left out are known only by their sum."""
+
+def monitor_of(model: FittedModel, n_components: int | None = None) -> "Monitor":
+    """Only a model's latest is kept, since each holds two copies of the axes."""
+    kept, monitor = kept_components(model, n_components), _monitors.get(model)
+    if monitor is None or monitor.kept != kept:
+        monitor = _monitors[model] = Monitor(model, kept)
+    return monitor
+
+
+def has_limits(model: FittedModel, options: LimitOptions) -> bool:
+    """Whether they are worked out already. The first ones load SciPy."""
+    monitor, kept = _monitors.get(model), options.n_components or model.n_components
+    return monitor is not None and monitor.kept == kept and options.alpha in monitor.known_limits
+
+
+class Monitor:
+    """The first `kept` components of a model, as a test of rows. It must not refer to the model."""
+
+    def __init__(self, model: FittedModel, kept: int) -> None:
+        self._projector = projector = projector_of(model)
+        self.kept, self._effective_rows, rank = kept, model.effective_rows, model.rank
         self._knows_spectrum = rank is not None
-        self._projector = projector
-        self._effective_rows = effective_rows
         self._axes = projector.components[:kept]
         self._deviations = np.sqrt(projector.eigenvalues[:kept])
         self._left_out = projector.eigenvalues[kept:rank]
@@ -94,29 +121,22 @@ class Monitor:
         self._back = np.vstack(
             [self._axes * projector.shrink * self._deviations[:, np.newaxis], projector.remainder]
         )
-        self._limits: dict[float, Limits] = {}
-
-    def knows_limits(self, alpha: float) -> bool:
-        return alpha in self._limits
+        self.known_limits: dict[float, Limits] = {}
 
     def limits(self, alpha: float) -> Limits:
-        if (found := self._limits.get(alpha)) is None:
+        if (found := self.known_limits.get(alpha)) is None:
             t2 = control_limits.t2_limit(len(self._axes), self._effective_rows, alpha)
             spe = control_limits.spe_limit(self._left_out, alpha) if self._knows_spectrum else None
             notes = self.notes_on_spe + ((_NO_T2_LIMIT,) if t2 is None else ())
-            if len(self._limits) >= _KEPT_LIMITS:
-                self._limits.clear()
-            found = self._limits[alpha] = Limits(t2, spe, notes)
+            if len(self.known_limits) >= _KEPT_LIMITS:
+                self.known_limits.clear()
+            found = self.known_limits[alpha] = Limits(t2, spe, notes)
         return found
-
-    def names(self, contributions: bool) -> Names:
-        kinds = ("t2", "spe")[: 1 + self.has_spe] if contributions else ()
-        return STATISTICS + tuple(f"{k}:{name}" for k in kinds for name in self._projector.columns)
 
     def statistics(
         self, values: np.ndarray, missing: str, alpha: float, contributions: bool
     ) -> np.ndarray:
-        """A row of `names` for each row. What is absent is NaN."""
+        """A row of STATISTICS, and any contributions, for each row. What is absent is NaN."""
         count, width = values.shape
         first = len(STATISTICS)
         result = np.empty((first + contributions * (1 + self.has_spe) * width, count))
@@ -157,7 +177,7 @@ class Monitor:
                 np.dot(np.square(unit, out=unit), self._ones, out=t2[span])
 
     def diagnosis(self, statistics: Any, alpha: float) -> Diagnosis:
-        """Take apart an array whose last dimension is `names`."""
+        """Take apart what `statistics` gave, in any shape of rows."""
         first, width, found = len(STATISTICS), len(self._projector.columns), self.limits(alpha)
 
         is_labelled = is_xarray(statistics)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -19,39 +20,41 @@ from eigenstream.linalg.sparse_rows import (
     row_span,
     shifted,
 )
+from eigenstream.model.fitted import FittedModel
 from eigenstream.model.gap_estimates import estimate_gaps
-from eigenstream.options import Names
 
 _TILE_NUMBERS = 2**15
 _FEW_ROWS = 8
 _LARGEST_TILE = 2**22
 
 
+_projectors: WeakKeyDictionary[FittedModel, "Projector"] = WeakKeyDictionary()
+
+
+def projector_of(model: FittedModel) -> "Projector":
+    if (projector := _projectors.get(model)) is None:
+        projector = _projectors[model] = Projector(model)
+    return projector
+
+
 class Projector:
-    def __init__(
-        self,
-        columns: Names,
-        whiten: bool,
-        mean: np.ndarray,
-        mean_remainder: np.ndarray,
-        scale: np.ndarray,
-        column_weights: np.ndarray,
-        components: np.ndarray,
-        eigenvalues: np.ndarray,
-    ) -> None:
-        self.columns = columns
-        self.mean, self.remainder = mean, mean_remainder
+    """It lives as long as its model, and so must not refer to it."""
+
+    def __init__(self, model: FittedModel) -> None:
+        mean, components, eigenvalues = model.mean, model.components, model.eigenvalues
+        if unknown := len(mean) - len(eigenvalues):  # their average stands in for each
+            left_out = max(0.0, model.total_variance - eigenvalues.sum())
+            eigenvalues = np.append(eigenvalues, np.full(unknown, left_out / unknown))
+        self.columns, self.mean, self.remainder = model.columns, mean, model.mean_remainder
         self.components, self.eigenvalues = components, eigenvalues
-        #: From a column's own units to the model's, and back.
-        self.stretch = np.sqrt(column_weights) / scale
-        # A column of no weight is reconstructed as its mean.
-        self.shrink = np.divide(
-            scale, np.sqrt(column_weights), np.zeros(len(scale)), where=column_weights > 0
-        )
+        roots = np.sqrt(model.column_weights)
+        #: From a column's own units to the model's, and back. One of no weight comes back as 0.
+        self.stretch = roots / model.scale
+        self.shrink = np.divide(model.scale, roots, np.zeros(len(mean)), where=roots > 0)
         kept = len(components)
-        self._score_scale = np.sqrt(eigenvalues[:kept]) if whiten else np.ones(kept)
+        self._score_scale = np.sqrt(eigenvalues[:kept]) if model.options.whiten else np.ones(kept)
         self._matrix = np.ascontiguousarray((components * self.stretch).T / self._score_scale)
-        self._remainder_scores = mean_remainder @ self._matrix
+        self._remainder_scores = self.remainder @ self._matrix
         width = len(mean)
         self._tile_rows = max(_TILE_NUMBERS // width, min(256, _LARGEST_TILE // width), 1)
         #: Centred rows whose squares sum to less than this are finite and in range.
@@ -69,7 +72,7 @@ class Projector:
         ):
             return self._sparse_scores(values, np.ascontiguousarray(matrix), remainder)
         count, width = values.shape
-        if count <= _FEW_ROWS and type(values) is np.ndarray:  # as below, with less ado
+        if count <= _FEW_ROWS and type(values) is np.ndarray:  # skips the set-up of tiles
             centred = subtract_row(values, self.mean, np.empty((count, width)))
             if np.vdot(centred, centred) < self._safe_squares:
                 return np.asarray(np.dot(centred, matrix) - remainder)
@@ -152,7 +155,7 @@ def normalize(scores: np.ndarray) -> None:
         np.divide(scores, norms, out=scores, where=norms > 0)
 
 
-def cast(values: np.ndarray, dtype: str) -> np.ndarray:
+def as_dtype(values: np.ndarray, dtype: str) -> np.ndarray:
     if dtype == "float64":
         return values
     try:

@@ -1,10 +1,11 @@
-"""Whether Moments or a Model made elsewhere could have come from real rows.
+"""Whether Moments or a model made elsewhere could have come from real rows.
 
 A checksum shows only that a file is as it was written. What passes here can be merged, decomposed
 and applied.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,8 +14,9 @@ from eigenstream.data.grids import Grid
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_VALUE
 from eigenstream.errors import EigenstreamError, Invalid
-from eigenstream.model.fitted import Model
-from eigenstream.moments.moments import MOST_WEIGHT, Moments
+from eigenstream.model.fitted import FittedModel
+from eigenstream.model.records import model_from
+from eigenstream.moments.moments import MOST_WEIGHT, Moments, empty_moments, moments_from
 from eigenstream.storage.archive import Record
 
 _ROUNDING = 1e-9
@@ -22,14 +24,16 @@ _MOST_ROWS = 10**30
 _LEAST_WEIGHT = 1e-140
 _SMALLEST, _LARGEST = 1e-300, 1e300
 
+Value = TypeVar("Value")
+
 
 def sound_moments(record: Record) -> Moments:
-    moments: Moments = _built(Moments, record, "moments")
+    moments = _built(moments_from, record, "moments")
     width, scatter = len(moments.columns), moments.cross_products
     _check_arrays(moments, mean=(width,), mean_remainder=(width,), cross_products=(width, width))
     _require(_is_count(moments.rows) and _is_count(moments.dropped), "a count of rows is wrong")
     if not moments.rows:
-        return Moments.empty(moments.schema)
+        return empty_moments(moments.schema)
     _require(width > 0, "there are rows but no columns")
     _check_mean(moments)
     weight, squares, pairs = moments.weight, moments.squared_weight, moments.pair_weight
@@ -48,8 +52,8 @@ def sound_moments(record: Record) -> Moments:
     return moments
 
 
-def sound_model(record: Record) -> Model:
-    model: Model = _built(Model, record, "model")
+def sound_model(record: Record) -> FittedModel:
+    model = _built(model_from, record, "model")
     width, eigenvalues = len(model.columns), model.eigenvalues
     _require(model.components.ndim == 2, "the components are not a matrix")
     kept = model.n_components
@@ -95,13 +99,13 @@ def sound_model(record: Record) -> Model:
     return model
 
 
-def _built(kind: Any, record: Record, name: str) -> Any:
-    if record.kind != name:
-        raise Invalid("wrong_kind", f"the file holds no {kind.__name__}; post it to its own route")
+def _built(build: Callable[[Record], Value], record: Record, kind: str) -> Value:
+    if record.kind != kind:
+        raise Invalid("wrong_kind", f"the file holds no {kind.title()}; post it to its own route")
     try:
         # The conversion checks the type of every name and coordinate.
         schema = msgspec.convert(record.attributes["schema"], Schema)
-        built = kind.from_record(record)
+        built = build(record)
     except EigenstreamError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -127,7 +131,7 @@ def _fits(grid: Grid | None, fields: int) -> bool:
     return is_whole and tuple(sizes) == grid.shape and np.prod(sizes, dtype=float) == fields
 
 
-def _check_arrays(value: Moments | Model, **shapes: tuple[int, ...]) -> None:
+def _check_arrays(value: Moments | FittedModel, **shapes: tuple[int, ...]) -> None:
     for name, shape in shapes.items():
         array = getattr(value, name)
         _require(
@@ -136,7 +140,7 @@ def _check_arrays(value: Moments | Model, **shapes: tuple[int, ...]) -> None:
         _require(np.isfinite(array).all(), f"{name} is not finite")
 
 
-def _check_mean(value: Moments | Model) -> None:
+def _check_mean(value: Moments | FittedModel) -> None:
     size = np.abs(value.mean)
     in_range = (size <= MAX_VALUE * (1 + _ROUNDING)) & (
         np.abs(value.mean_remainder) <= np.spacing(size)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.model.fitted import Model
+from eigenstream.model.fitted import FittedModel
 
 #: After Okabe and Ito, whose first colours are told apart with any kind of colour vision.
 PALETTE = (
@@ -81,7 +81,7 @@ def layout(height: int = 340, /, **more: Any) -> Json:
     } | more
 
 
-def component_title(model: Model, index: int) -> str:
+def component_title(model: FittedModel, index: int) -> str:
     return f"PC{index + 1} ({model.explained_variance_ratio[index]:.1%})"
 
 

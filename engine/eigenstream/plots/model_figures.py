@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenstream.model.fitted import Model
+from eigenstream.model.fitted import FittedModel
 from eigenstream.plots.figures import (
     BLUE,
     GREY,
@@ -24,7 +24,7 @@ _CIRCLE_COLUMNS = 20
 _DIVERGING = [[0, "#2f7fd0"], [0.5, "rgba(133,137,143,0.08)"], [1, "#dd5f1a"]]
 
 
-def model_figures(model: Model) -> list[Figure]:
+def model_figures(model: FittedModel) -> list[Figure]:
     loadings = model.components[:_MAP_COMPONENTS] * np.sqrt(
         model.eigenvalues[: min(model.n_components, _MAP_COMPONENTS), np.newaxis]
     )
@@ -32,7 +32,7 @@ def model_figures(model: Model) -> list[Figure]:
     return figures + ([_circle(model, loadings[:2])] if model.n_components > 1 else [])
 
 
-def _scree(model: Model) -> Figure:
+def _scree(model: FittedModel) -> Figure:
     known = model.rank or model.n_components
     shares = model.eigenvalues[: min(known, _MOST_BARS)] / model.total_variance
     places, kept = list(range(1, len(shares) + 1)), model.n_components
@@ -75,7 +75,7 @@ def _scree(model: Model) -> Figure:
     )
 
 
-def _heat_map(model: Model, loadings: np.ndarray) -> Figure:
+def _heat_map(model: FittedModel, loadings: np.ndarray) -> Figure:
     shown = strongest(loadings, _MAP_COLUMNS)
     values, names = loadings[:, shown].T, [model.columns[place] for place in shown]
     components = [f"PC{number}" for number in range(1, len(loadings) + 1)]
@@ -112,7 +112,7 @@ def _heat_map(model: Model, loadings: np.ndarray) -> Figure:
     )
 
 
-def _circle(model: Model, loadings: np.ndarray) -> Figure:
+def _circle(model: FittedModel, loadings: np.ndarray) -> Figure:
     title, shapes = "Correlation circle", [{"type": "circle", "x0": -1, "y0": -1, "x1": 1, "y1": 1}]
     caption = "Each column's correlation with two components. A short arrow lies mostly in others."
     tips = loadings
@@ -136,6 +136,6 @@ def _circle(model: Model, loadings: np.ndarray) -> Figure:
     return Figure("circle", title, caption, traces, settings, _some_columns(model, len(shown)))
 
 
-def _some_columns(model: Model, shown: int) -> str:
+def _some_columns(model: FittedModel, shown: int) -> str:
     width = len(model.columns)
     return f"The {shown} strongest of {width:,} columns." if shown < width else ""

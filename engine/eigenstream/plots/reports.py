@@ -6,8 +6,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from eigenstream.model.fitted import Model
+from eigenstream.model.fitted import FittedModel
 from eigenstream.plots.figures import Figure
+from eigenstream.plots.variance_tables import variance_html
 
 #: The style sheet and the drawing script, which the web page uses too.
 ASSETS = Path(__file__).with_name("assets")
@@ -33,7 +34,7 @@ def is_report(path: Path) -> bool:
         return _GENERATOR.encode() in file.read(200)
 
 
-def report_html(title: str, model: Model, figures: Sequence[Figure]) -> str:
+def report_html(title: str, model: FittedModel, figures: Sequence[Figure]) -> str:
     facts = (
         f"{model.n_components:,} components hold {model.cumulative_ratio[-1]:.1%} of the variance "
         f"in {model.rows:,} rows × {len(model.columns):,} columns"
@@ -61,7 +62,7 @@ def report_html(title: str, model: Model, figures: Sequence[Figure]) -> str:
 <ul class="notes">{notes}</ul>
 <div class="cards" id="figures">
 <section class="card"><h3>Variance</h3>
-<div class="scroll" tabindex="0">{model.variance_html()}</div></section>
+<div class="scroll" tabindex="0">{variance_html(model)}</div></section>
 </div>
 </main>
 <script>{plotly}</script>

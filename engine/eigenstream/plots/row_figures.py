@@ -9,8 +9,8 @@ import numpy as np
 from eigenstream.data.tables import Cells, is_gap
 from eigenstream.data.times import start_of
 from eigenstream.errors import Invalid
-from eigenstream.model.diagnostics import Drift
-from eigenstream.model.fitted import Model
+from eigenstream.model.diagnostics import Drift, monitor_of
+from eigenstream.model.fitted import FittedModel
 from eigenstream.plots.figures import (
     BLUE,
     GREY,
@@ -32,7 +32,7 @@ _BIPLOT_COLUMNS = 8
 _MANY_POINTS = 1000
 
 
-def row_figures(model: Model, sample: Sample) -> list[Figure]:
+def row_figures(model: FittedModel, sample: Sample) -> list[Figure]:
     if not len(sample.row_numbers):
         raise Invalid("no_rows", "there is no complete row to draw")
     omissions = [f"{sample.dropped:,} rows with gaps are left out."] if sample.dropped else []
@@ -55,7 +55,7 @@ def colouring(sample: Sample) -> str | None:
     return next((name for name, count in kinds.items() if 1 < count <= most), None)
 
 
-def _scores(model: Model, sample: Sample, dimensions: int, omission: str) -> Figure:
+def _scores(model: FittedModel, sample: Sample, dimensions: int, omission: str) -> Figure:
     points, is_flat = sample.scores[:dimensions], dimensions == 2
     titles = [component_title(model, index) for index in range(len(points))]
     if len(points) == 1:
@@ -151,8 +151,8 @@ def _as_numbers(cells: Cells) -> np.ndarray | None:
         return None
 
 
-def _outliers(model: Model, sample: Sample, omission: str) -> Figure:
-    monitor = model.monitor(sample.options.n_components)
+def _outliers(model: FittedModel, sample: Sample, omission: str) -> Figure:
+    monitor = monitor_of(model, sample.options.n_components)
     limits, rows = monitor.limits(sample.options.alpha), sample.row_numbers
     panels = [("T²", sample.statistics[0], limits.t2), ("SPE", sample.statistics[1], limits.spe)]
     data, settings = _panels(rows.tolist(), panels[: 1 + monitor.has_spe], "Limit", "Row %{x:,}")

@@ -4,26 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.compute.accumulating import Progress
-from eigenstream.compute.applying import opener_for
+from eigenstream.compute.executor import Progress
 from eigenstream.compute.memory_plan import block_bytes_for
+from eigenstream.data.rows import check_one_for_each_row
 from eigenstream.data.schema import respell
-from eigenstream.data.tables import Cells, Table
-from eigenstream.errors import Invalid, error_location
-from eigenstream.model.fitted import Model
-from eigenstream.options import DiagnoseOptions, FigureOptions, ProjectOptions, narrowed
+from eigenstream.data.tables import MAX_FIELDS, Cells, Table
+from eigenstream.errors import error_location
+from eigenstream.io.sources.opener import Opener
+from eigenstream.model.fitted import FittedModel
+from eigenstream.model.operations import DIAGNOSE, PROJECT
+from eigenstream.options import DiagnoseOptions, FigureOptions, ProjectOptions
+from eigenstream.options.parsing import only
 
 RANDOM_ROWS = 4000
 #: For each of T² and SPE, so that an outlier is never sampled away.
 EXTREME_ROWS = 250
 
 _MOST_LABELS = 50
-_GIVEN_COLOURS = "color"
 
 
 class Sample:
-    def __init__(self, model: Model, options: FigureOptions) -> None:
-        self._model, self.options = model, options
+    def __init__(self, model: FittedModel, options: FigureOptions, colors: Cells | None = None):
+        """`colors` is a value for each row, if the rows have no label to colour them by."""
+        self._model, self.options, self._colors = model, options, colors
         self._random = np.random.default_rng(0)
         self.seen = self.dropped = self.outliers = 0
         #: A row for each that is kept: its number from 1, its lot, T², SPE and then its scores.
@@ -45,23 +48,18 @@ class Sample:
         """(up to 3, n)"""
         return self._kept[:, 4:].T
 
-    def add(self, table: Table, colors: Cells | None = None) -> None:
+    def add(self, table: Table) -> None:
         model, count = self._model, table.values.shape[0]
-        found = model.diagnose_table(
-            table, narrowed(DiagnoseOptions, self.options, dtype="float64")
-        )
+        found = DIAGNOSE.apply(model, table, only(DiagnoseOptions, self.options, dtype="float64"))
         labels = dict(list(found.labels.items())[:_MOST_LABELS])
-        if colors is not None:
-            if len(colors) != count:
-                raise Invalid(
-                    "invalid_option", f"color has {len(colors):,} values; give one for each row"
-                )
-            self.color, labels[_GIVEN_COLOURS] = _GIVEN_COLOURS, colors
+        if self._colors is not None:
+            check_one_for_each_row("color", self._colors, max(len(self._colors), self.seen + count))
+            self.color, labels["color"] = "color", self._colors[self.seen : self.seen + count]
         elif self.color and count:
             (self.color,) = respell((self.color,), labels)
         wanted = () if self.color in (None, "", *labels) or not count else (self.color,)
         changes: Any = {"n_components": self._kept.shape[1] - 4, "labels": wanted}
-        scores = model.project_table(table, narrowed(ProjectOptions, self.options, **changes))
+        scores = PROJECT.apply(model, table, only(ProjectOptions, self.options, **changes))
         labels |= scores.labels  # one of the model's own columns
         self.color = next(iter(scores.labels), self.color)
 
@@ -88,9 +86,12 @@ class Sample:
             self.labels[name] = [cells[place] for place in chosen.tolist()]
 
 
-def sample_of(model: Model, source: str, options: FigureOptions, progress: Progress) -> Sample:
-    sample = Sample(model, options)
-    for batch in opener_for(model, options).batches(source):
+def sample_of(
+    model: FittedModel, source: Any, options: Any, progress: Progress, colors: Cells | None = None
+) -> Sample:
+    """`options` are FigureOptions and BulkOptions."""
+    sample = Sample(model, options, colors)
+    for batch in Opener(options, model.schema, MAX_FIELDS).batches(source):
         if isinstance(batch, Table):
             sample.add(batch)
             continue
@@ -99,4 +100,6 @@ def sample_of(model: Model, source: str, options: FigureOptions, progress: Progr
                 with error_location(block.first, block.file):
                     sample.add(block.table)
                 progress(block.end, batch.size)
+    if colors is not None:
+        check_one_for_each_row("color", colors, sample.seen)
     return sample

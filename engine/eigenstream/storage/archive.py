@@ -15,14 +15,12 @@ from eigenstream.errors import EigenstreamError, Unreadable, Unsupported, quote
 from eigenstream.storage.atomic_files import check_writable, whole_or_absent
 from eigenstream.storage.zarr_nodes import create_array, create_group, open_node, refuse_pickle
 
-#: The newest. A record is written in the oldest version that can hold it.
-FORMAT_VERSION = 2
+#: Each kind of record has the format version in which its layout last changed.
+_VERSIONS = {"rows": 1, "moments": 1, "model": 3}
+FORMAT_VERSION = max(_VERSIONS.values())
 
+#: Any other array has a value for each column.
 _DIMENSIONS = {
-    "mean": ("column",),
-    "mean_remainder": ("column",),
-    "scale": ("column",),
-    "column_weights": ("column",),
     "cross_products": ("column", "other_column"),
     "components": ("component", "column"),
     "eigenvalues": ("axis",),
@@ -37,10 +35,10 @@ class Record:
     kind: str
     attributes: dict[str, Any]
     arrays: dict[str, np.ndarray]
-    version: int = 1
 
     def header(self) -> dict[str, Any]:
-        return {"format_version": self.version, "kind": self.kind, "attributes": self.attributes}
+        version = _VERSIONS[self.kind]
+        return {"format_version": version, "kind": self.kind, "attributes": self.attributes}
 
     @classmethod
     def from_header(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Record":
@@ -50,7 +48,7 @@ class Record:
                 f"format version {header['format_version']} is newer than this release reads "
                 f"({FORMAT_VERSION}); upgrade Eigenstream",
             )
-        return cls(header["kind"], header["attributes"], arrays, header["format_version"])
+        return cls(header["kind"], header["attributes"], arrays)
 
     def checksum(self) -> str:
         digest = hashlib.sha256(json.dumps(self.attributes, sort_keys=True).encode())
@@ -59,15 +57,15 @@ class Record:
         return digest.hexdigest()
 
 
-def write_record(record: Record, columns: tuple[str, ...], path: str | os.PathLike[str]) -> None:
+def write_record(record: Record, path: str | os.PathLike[str]) -> None:
     """Write a Zarr group, zipped if `path` ends in .zip. It replaces only its own kind of file."""
     target = Path(path)
     with whole_or_absent(target, replace=_kind_at(target) == record.kind) as draft:
         if target.suffix.lower() != ".zip":
-            _write_group(record, columns, draft)
+            _write_group(record, draft)
             return
         folder = draft.with_name("unzipped")
-        _write_group(record, columns, folder)
+        _write_group(record, folder)
         with zipfile.ZipFile(draft, "w") as zipped:
             for file in sorted(filter(Path.is_file, folder.rglob("*"))):
                 zipped.write(file, file.relative_to(folder))
@@ -114,13 +112,14 @@ def _kind_at(path: Path) -> str | None:
     return header.get("kind") if isinstance(header, dict) else None
 
 
-def _write_group(record: Record, columns: tuple[str, ...], folder: Path) -> None:
+def _write_group(record: Record, folder: Path) -> None:
     import zarr
 
     header = record.header() | {"arrays": list(record.arrays), "sha256": record.checksum()}
     group = create_group(folder, {"eigenstream": header})
-    dimensions = _DIMENSIONS | {"column": ("column",)}
+    columns = record.attributes.get("columns") or record.attributes["schema"]["columns"]
     for name, values in (record.arrays | {"column": np.array(columns, object)}).items():
         chunk_rows = min(len(values), _CHUNK_NUMBERS // max(1, len(columns)) ** (values.ndim - 1))
-        create_array(group, name, dimensions[name], values, [chunk_rows])[...] = values
+        dimensions = _DIMENSIONS.get(name, ("column",))
+        create_array(group, name, dimensions, values, [chunk_rows])[...] = values
     zarr.consolidate_metadata(folder)

@@ -3,14 +3,18 @@
 import importlib
 import os
 import sys
-from typing import Any
+from typing import Any, cast
 
 import click
 
+from eigenstream import __version__
 from eigenstream.compute.allocator import keep_freed_memory
 from eigenstream.errors import EigenstreamError
+from eigenstream.model.operations import OPERATIONS
 
-_COMMANDS = ("serve", "fit", "project", "push", "report", "backup", "restore")
+#: Each command's module.
+_COMMANDS = {"serve": "serve", "fit": "fit", **dict.fromkeys(OPERATIONS, "applying")}
+_COMMANDS |= {"push": "push", "report": "report", "backup": "backups", "restore": "backups"}
 
 
 class _Commands(click.Group):
@@ -22,8 +26,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
-        return command
+        module = importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+        if cmd_name in OPERATIONS:
+            return cast(click.Command, module.command_for(OPERATIONS[cmd_name]))
+        return cast(click.Command, getattr(module, f"{cmd_name}_command"))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -36,7 +42,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="eigenstream")
+@click.version_option(__version__)
 def main() -> None:
     """Exact principal component analysis, out of core and over HTTP."""
     keep_freed_memory()

@@ -9,7 +9,9 @@ import click
 from eigenstream import Model, fit
 from eigenstream.compute.clusters import connected
 from eigenstream.errors import listing
-from eigenstream.options import FitOptions, SourceOptions
+from eigenstream.model.fitted import variance_table
+from eigenstream.model.records import summary_of
+from eigenstream.options import SourceFitOptions
 from eigenstream.storage.archive import check_target
 from eigenstream_service.cli.flags import flags_for, for_cluster, given_options, scheduler_flag
 from eigenstream_service.cli.progress import progress_bar
@@ -18,13 +20,13 @@ _MOST_LINES = 30
 _BAR_WIDTH = 20
 
 
-@click.command("fit", params=flags_for(FitOptions, SourceOptions))
+@click.command("fit", params=flags_for(SourceFitOptions))
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("-o", "--output", type=Path, metavar="MODEL.zarr", help="Save the model here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the model as JSON.")
 @click.option("--memory", metavar="SIZE", help="The memory that a pass may use.  [default: 1GB]")
 @scheduler_flag
-def command(
+def fit_command(
     sources: tuple[str, ...],
     output: Path | None,
     as_json: bool,
@@ -33,34 +35,30 @@ def command(
     **flags: Any,
 ) -> None:
     """Fit a model to Zarr arrays, table files, folders, globs or s3:// URLs."""
-    options = given_options(FitOptions, flags) | given_options(SourceOptions, flags)
+    options = given_options(SourceFitOptions, flags)
     if output is not None:
         check_target(output, "model")  # before the pass, which may be long
     with connected(scheduler), progress_bar("Reading") as progress:
-        model = fit(
-            [for_cluster(source, scheduler) for source in sources],
-            memory=memory,
-            progress=progress,
-            **options,
-        )
+        located = [for_cluster(source, scheduler) for source in sources]
+        model = fit(located, memory=memory, progress=progress, **vars(options))
     if output is not None:
         model.save(output)
     if as_json:
-        click.echo(json.dumps({"version": None, "parts": [], **model.summary()}))
+        click.echo(json.dumps({"version": None, "parts": [], **summary_of(model)}))
     else:
         click.echo(_variance_table(model))
 
 
 def _variance_table(model: Model) -> str:
     lines = [f"{model.rows:,} rows × {len(model.columns):,} columns, "]
-    if model.rank is None:
+    if model.method == "krylov":
         lines[0] += f"{model.passes:,} passes to a residual of {model.residual:.0e}"
     else:
         lines[0] += f"rank {model.rank:,}"
     if model.schema.labels:
         lines.append(f"Labels, left out: {listing(model.schema.labels)}")
     lines += ["", f"{'':7}{'Variance':>13}{'Std. dev.':>13}{'Share':>9}{'Cumulative':>12}"]
-    table = model.variance_table().values
+    table = variance_table(model).values
     for number, (variance, share, cumulative) in enumerate(table, 1):
         if number == _MOST_LINES < len(table):
             lines.append("…")

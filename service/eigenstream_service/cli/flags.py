@@ -8,9 +8,9 @@ import click
 import msgspec
 from msgspec import inspect
 
-from eigenstream import Model, load
 from eigenstream.errors import Invalid, quote
-from eigenstream.options import Options, is_list, option_fields, parse_options, value_type
+from eigenstream.options.parsing import Option, Options, Parsed, option_fields, parse_options
+from eigenstream.storage.archive import Record, read_record
 
 _METAVARS = {inspect.IntType: "N", inspect.FloatType: "SHARE", inspect.VarTupleType: "A,B,…"}
 
@@ -25,34 +25,31 @@ def for_cluster(source: str, scheduler: str | None) -> str:
     return os.path.abspath(source) if scheduler and "://" not in source else source
 
 
-def load_model(path: str) -> Model:
-    if not isinstance(model := load(path), Model):
+def read_model(path: str) -> Record:
+    if (record := read_record(path)).kind != "model":
         raise Invalid("not_a_model", f"{quote(path)} holds Moments; decompose them first")
-    return model
+    return record
 
 
-def flags_for(*kinds: type[Options]) -> list[click.Parameter]:
-    fields = {name: field for kind in kinds for name, field in option_fields(kind).items()}
-    return [_flag(name, field.type) for name, field in fields.items()]
+def flags_for(group: type[Options]) -> list[click.Parameter]:
+    return list(map(_flag, option_fields(group).values()))
 
 
-def given_options(kind: type[Options], flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The checked values of those options of `kind` that the command line names."""
+def given_options(group: type[Parsed], flags: Mapping[str, Any]) -> Parsed:
     given = {
-        name: ",".join(flags[name]) if is_list(field.type) else flags[name]
-        for name, field in option_fields(kind).items()
+        name: ",".join(flags[name]) if field.is_list else flags[name]
+        for name, field in option_fields(group).items()
         if flags[name] not in (None, ())
     }
-    options = parse_options(kind, given, text=True)
-    return {name: getattr(options, name) for name in given}
+    return parse_options(group, given, text=True)
 
 
-def _flag(name: str, annotation: Any) -> click.Option:
-    flag, kind = "--" + name.replace("_", "-"), value_type(annotation)
-    description = msgspec.json.schema(annotation)["description"]
+def _flag(field: Option) -> click.Option:
+    flag, kind = "--" + field.name.replace("_", "-"), field.kind
+    description = msgspec.json.schema(field.annotation)["description"]
     if isinstance(kind, inspect.BoolType):
         return click.Option([f"{flag}/--no-{flag[2:]}"], default=None, help=description)
     metavar = _METAVARS.get(type(kind), "NAME")
     if isinstance(kind, inspect.LiteralType):
         metavar = "|".join(map(str, kind.values))
-    return click.Option([flag], metavar=metavar, multiple=is_list(annotation), help=description)
+    return click.Option([flag], metavar=metavar, multiple=field.is_list, help=description)

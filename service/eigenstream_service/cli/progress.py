@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from eigenstream.compute.accumulating import Progress
+from eigenstream.compute.executor import Progress
 
 
 @contextmanager

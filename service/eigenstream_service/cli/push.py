@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from eigenstream.compute.accumulating import Progress
+from eigenstream.compute.executor import Progress
 from eigenstream.errors import Invalid
 from eigenstream.io.sources.live_text import Feed
 from eigenstream_service.cli.flags import flags_for, given_options
@@ -54,7 +54,7 @@ _REPLY_SECONDS = 120
     metavar="SECONDS",
     help="How long to keep trying a service that is down or busy.",
 )
-def command(
+def push_command(
     sources: tuple[str, ...],
     stream: str,
     url: str,
@@ -68,7 +68,7 @@ def command(
     After a failure, run it again: rows that arrived are not counted twice. The token comes from
     EIGENSTREAM_TOKEN or EIGENSTREAM_INGEST_TOKEN.
     """
-    given = given_options(PlacedSourceOptions, flags)
+    given = vars(given_options(PlacedSourceOptions, flags))
     if given.get("missing") == "mean":
         raise Invalid("invalid_option", "missing=mean needs the whole source; use an import")
     connection = Connection(url, token_from_environment(), retry_for, _REPLY_SECONDS, _warn)

@@ -1,39 +1,49 @@
 """`eigenstream serve`."""
 
+import json
+import multiprocessing
 import os
 import signal
 import sys
 import tempfile
+import threading
 from typing import Any
 
 import click
 
+from eigenstream.compute.allocator import keep_freed_memory
+from eigenstream.linalg.blas import single_threaded_blas
 from eigenstream_service.cli.setting_flags import database_of, flags_for_settings, given_settings
 from eigenstream_service.runtime.logs import configure_logs, log_config
-from eigenstream_service.settings import HANDOVER_VARIABLE, Settings
+from eigenstream_service.runtime.subprocesses import exit_when_readable
+from eigenstream_service.settings import TOKEN_SETTINGS, ServerSettings, Settings
 
 #: Counters are mapped files, and writing to one on a full disk would kill its process.
 _MEMORY_FOLDER = "/dev/shm"
+#: How workers learn their settings; and where they count, which prometheus_client reads on import.
+_SETTINGS_VARIABLE, _METRICS_VARIABLE = "EIGENSTREAM_SERVE_SETTINGS", "PROMETHEUS_MULTIPROC_DIR"
 
 
-@click.command("serve", params=flags_for_settings(Settings.model_fields))
-def command(**flags: Any) -> None:
+@click.command(
+    "serve",
+    params=flags_for_settings(dict.fromkeys(["host", "port", "workers", *Settings.model_fields])),
+)
+def serve_command(**flags: Any) -> None:
     """Serve the HTTP API. Any address but loopback needs EIGENSTREAM_TOKEN."""
     import uvicorn
 
-    settings = given_settings(flags)
+    settings = given_settings(ServerSettings, flags | _tokens())
     with database_of(settings) as database:
-        database.migrate()
-        database.erase_deleted()  # in case the last run was killed just after a delete
+        database.migrate()  # here, so that its troubles are plain errors
     configure_logs(settings.log_level)
     # uvicorn raises the signal again once it has stopped, which would skip the cleaning up.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     place = _MEMORY_FOLDER if os.access(_MEMORY_FOLDER, os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="eigenstream-metrics-", dir=place) as counters:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
-        os.environ[HANDOVER_VARIABLE] = settings.model_dump_json()
+        os.environ[_METRICS_VARIABLE] = counters
+        os.environ[_SETTINGS_VARIABLE] = settings.model_dump_json()
         uvicorn.run(
-            "eigenstream_service.http.app:create_worker_app",
+            f"{__name__}:worker_app",
             factory=True,
             host=settings.host,
             port=settings.port,
@@ -48,3 +58,37 @@ def command(**flags: Any) -> None:
             timeout_graceful_shutdown=20,
             timeout_worker_healthcheck=30,
         )
+
+
+def worker_app() -> Any:
+    """The app for a process that does nothing else, and so may be set up for it."""
+    from eigenstream_service.http.app import App
+
+    class WorkerApp(App):
+        def _start(self) -> Any:
+            context = super()._start()
+            context.enter_context(single_threaded_blas())  # or each request would set the limit
+            _notice_signals(context.stopping)
+            return context
+
+    if (parent := multiprocessing.parent_process()) is not None:
+        exit_when_readable(parent.sentinel)
+    keep_freed_memory()
+    settings = ServerSettings(**json.loads(os.environ[_SETTINGS_VARIABLE]), **_tokens())
+    return WorkerApp(settings, os.environ[_METRICS_VARIABLE])
+
+
+def _tokens() -> dict[str, Any]:
+    """They are never flags, which show in the list of processes."""
+    return {n: os.environ.get(f"EIGENSTREAM_{n.upper()}", "") for n in TOKEN_SETTINGS.values()}
+
+
+def _notice_signals(stopping: threading.Event) -> None:
+    """uvicorn waits for requests before it tells the app, and some of them would wait for jobs."""
+
+    def handle(number: int, frame: object) -> None:
+        stopping.set()
+        handlers[number](number, frame)
+
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    handlers: dict[int, Any] = {number: signal.signal(number, handle) for number in numbers}

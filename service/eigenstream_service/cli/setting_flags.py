@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from pydantic import ValidationError
@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from eigenstream_service.runtime.logs import redacted
-from eigenstream_service.settings import Settings
+from eigenstream_service.settings import ServerSettings, Settings
 from eigenstream_service.store import open_database
 from eigenstream_service.store.database import Database, UnusableDatabase
 
@@ -24,18 +24,21 @@ _METAVARS = {
 }
 
 
+Kind = TypeVar("Kind", bound=Settings)
+
+
 class _Roots(click.types.StringParamType):
     envvar_list_splitter = ","
 
 
 def flags_for_settings(names: Iterable[str]) -> list[click.Parameter]:
-    fields = Settings.model_fields
+    fields = ServerSettings.model_fields
     return [_flag(name, fields[name]) for name in names if not fields[name].exclude]
 
 
-def given_settings(flags: dict[str, Any]) -> Settings:
+def given_settings(kind: type[Kind], flags: dict[str, Any]) -> Kind:
     try:
-        return Settings(**flags)
+        return kind(**flags)
     except ValidationError as error:
         first = error.errors()[0]
         flag = "".join(f"--{str(name).replace('_', '-')}: " for name in first["loc"][:1])

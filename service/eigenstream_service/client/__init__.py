@@ -3,30 +3,34 @@
 import io
 import os
 import secrets
-from collections.abc import Iterator, Mapping
-from typing import Any, Self, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from eigenstream import Model, Moments
+from eigenstream import Model
+from eigenstream.api.model import Rowset
 from eigenstream.data.frames import as_table, is_one_row
 from eigenstream.io import zipped
 from eigenstream.model.diagnostics import Diagnosis
+from eigenstream.model.records import model_from
+from eigenstream.moments.moments import Moments, moments_from
+from eigenstream.options.parsing import takes_options
 from eigenstream_service import schemas
 from eigenstream_service.client.batches import RequestBatch, batches_of
 from eigenstream_service.client.connection import Connection, ServiceError
 from eigenstream_service.client.sending import each_reply, key_of, post_rows
 
-__all__ = ["DEFAULT_URL", "Client", "ServiceError", "stream_path", "token_from_environment"]
-
 DEFAULT_URL = "http://localhost:8000"
 
-#: A version, a tag or "latest".
-Reference = int | str
+#: ISO 8601, Unix seconds or a datetime.
+Time = str | float | datetime
 Reply = TypeVar("Reply", bound=BaseModel)
 
 
@@ -44,10 +48,24 @@ def stream_path(stream: str, *segments: object) -> str:
 
 
 class Client:
-    """Options are those of the HTTP API. A refusal raises `ServiceError`.
+    """A running service. Most methods take a stream's name first. A refusal is a `ServiceError`.
 
-    A request that gets no answer, or a busy one, is repeated with back-off for `retry_for` seconds.
-    A method that takes `key` makes one up. Pass your own to make the whole call safe to repeat.
+    An option that is None is not sent, so the stream's setting or the service's default holds.
+    A change is made once however often it is retried; give `key`, and the whole call is too.
+
+    Parameters
+    ----------
+    url, token : str
+        The token defaults to EIGENSTREAM_TOKEN, or else the ingest or the read token's variable.
+    retry_for, timeout : float
+        Seconds to repeat a request that gets no answer, or a busy one; and to wait for one reply.
+
+    Examples
+    --------
+    >>> with Client("localhost:8000") as client:  # doctest: +SKIP
+    ...     client.add("demo", [[1, 1], [1, 2], [4, 4], [5, 4]], key="batch-1")
+    ...     client.fit("demo", n_components=1)
+    ...     scores = client.project("demo", [5, 4])
     """
 
     def __init__(
@@ -61,6 +79,7 @@ class Client:
         self._connection = Connection(url, token or token_from_environment(), retry_for, timeout)
 
     def close(self) -> None:
+        """Close the connections, as leaving a `with` block does."""
         self._connection.close()
 
     def __enter__(self) -> Self:
@@ -69,13 +88,37 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @takes_options
     def add(
-        self, stream: str, rows: Any, *, key: str | None = None, **options: Any
+        self,
+        stream: str,
+        rows: Rowset,
+        *,
+        key: str | None = None,
+        columns: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+        missing: Literal["error", "drop"] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        required: Sequence[str] | None = None,
+        weights: str | None = None,
+        counts: str | None = None,
+        variable: str | None = None,
+        part: str | None = None,
+        part_by: str | None = None,
+        time: Time | None = None,
+        time_column: str | None = None,
     ) -> schemas.ChunkReply:
-        """Add an array, a frame, rows or records, as chunks of about 4 MB, in order.
+        """Add rows as chunks of about 4 MB, in order. If one is refused, those before it stay.
 
-        If one is refused, those before it stay, and the error's `accepted` counts their rows.
+        Parameters
+        ----------
+        rows : array of shape (n, d), frame, or list of rows or records
+        columns, exclude, missing, missing_values, required, weights, counts, variable
+            As in `eigenstream.accumulate`. `weights` and `counts` name columns.
+        part, part_by, time, time_column
+            One of: the rows' part; the column that names it; their time; the column of times.
         """
+        options = _given(locals())
         path, key = stream_path(stream, "chunks"), key or secrets.token_hex(16)
         total = schemas.ChunkReply(stream=stream, accepted=0, dropped=0, labels=[])
 
@@ -93,44 +136,155 @@ class Client:
             raise
         return total
 
+    @takes_options
     def add_moments(
-        self, stream: str, moments: Moments, *, key: str | None = None, **options: Any
+        self,
+        stream: str,
+        moments: Moments,
+        *,
+        key: str | None = None,
+        part: str | None = None,
+        time: Time | None = None,
     ) -> schemas.ChunkReply:
-        """Merge in Moments that were accumulated here. Options: `part` or `time`."""
-        path = stream_path(stream, "moments")
+        """Merge in Moments from here, as if their rows were added to `part` or at `time`."""
+        options, path = _given(locals()), stream_path(stream, "moments")
         return self._post(schemas.ChunkReply, path, zipped.to_zip(moments), key, options)
 
-    def moments(self, stream: str, **window: Any) -> Moments:
-        """The merged Moments of the parts that the options choose."""
-        response = self._connection.request("GET", stream_path(stream, "moments"), window)
-        return Moments.from_record(zipped.from_zip(response.content))
+    @takes_options
+    def moments(
+        self,
+        stream: str,
+        *,
+        parts: Sequence[str] | None = None,
+        exclude_parts: Sequence[str] | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        last: str | None = None,
+        half_life: str | None = None,
+    ) -> Moments:
+        """Download the merged Moments of a stream's parts. The options are those of `fit`."""
+        response = self._connection.request("GET", stream_path(stream, "moments"), _given(locals()))
+        return moments_from(zipped.from_zip(response.content))
 
-    def fit(self, stream: str, *, key: str | None = None, **options: Any) -> schemas.Model:
-        return self._post(schemas.Model, stream_path(stream, "models"), _json(options), key)
+    @takes_options
+    def fit(
+        self,
+        stream: str,
+        *,
+        key: str | None = None,
+        n_components: int | None = None,
+        variance: float | None = None,
+        standardize: bool | None = None,
+        center: bool | None = None,
+        whiten: bool | None = None,
+        column_weights: ArrayLike | Literal["coslat"] | None = None,
+        columns: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+        parts: Sequence[str] | None = None,
+        exclude_parts: Sequence[str] | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        last: str | None = None,
+        half_life: str | None = None,
+    ) -> schemas.Model:
+        """Decompose a stream's rows into its next model, and give that model's summary.
+
+        Parameters
+        ----------
+        n_components, variance, standardize, center, whiten, column_weights, columns, exclude
+            As in `eigenstream.decompose`.
+        parts, exclude_parts, since, until
+            The parts that count: by name, and by when they start.
+        last, half_life : str
+            Such as "24h": only parts that near the newest; and the age at which one weighs half.
+        """
+        return self._post(schemas.Model, stream_path(stream, "models"), _json(locals()), key)
 
     def publish(self, stream: str, model: Model, *, key: str | None = None) -> schemas.Model:
         """Make a model that was fitted here the stream's next version."""
         return self._post(schemas.Model, stream_path(stream, "models"), zipped.to_zip(model), key)
 
-    def model(self, stream: str, model: Reference = "latest") -> Model:
-        """Download a model, to apply it here."""
+    def model(self, stream: str, model: int | str = "latest") -> Model:
+        """Download the model of a version or a tag, to apply it here."""
         path = stream_path(stream, "models", model)
         response = self._connection.request("GET", path, {"format": "zarr"})
-        return Model.from_record(zipped.from_zip(response.content))
+        return Model(**vars(model_from(zipped.from_zip(response.content))))
 
-    def project(self, stream: str, rows: Any, **options: Any) -> np.ndarray:
-        """(n, d) rows → (n, k) scores. One row gives (k,)."""
-        return self._numbers(stream, "project", rows, options)
+    @takes_options
+    def project(
+        self,
+        stream: str,
+        rows: Rowset,
+        *,
+        model: int | str | None = None,
+        n_components: int | None = None,
+        missing: Literal["error", "drop", "estimate"] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        dtype: Literal["float64", "float32"] | None = None,
+        variable: str | None = None,
+        normalize: bool | None = None,
+    ) -> np.ndarray:
+        """Turn rows of shape (n, d) into scores of shape (n, k). One row gives (k,).
 
-    def reconstruct(self, stream: str, scores: Any, **options: Any) -> np.ndarray:
-        return self._numbers(stream, "reconstruct", scores, options)
+        Parameters
+        ----------
+        model : int or str
+            A version, a tag or "latest". By default the tag "default", or else the latest.
+        rows, n_components, missing, missing_values, dtype, variable, normalize
+            As in `Model.project`, for an array, a frame, or a list of rows or records.
+        """
+        return self._numbers(stream, "project", rows, _given(locals()))
 
-    def denoise(self, stream: str, rows: Any, **options: Any) -> np.ndarray:
-        return self._numbers(stream, "denoise", rows, options)
+    @takes_options
+    def reconstruct(
+        self,
+        stream: str,
+        scores: Rowset,
+        *,
+        model: int | str | None = None,
+        n_components: int | None = None,
+        missing: Literal["error", "drop", "estimate"] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        dtype: Literal["float64", "float32"] | None = None,
+        variable: str | None = None,
+    ) -> np.ndarray:
+        """Turn scores of shape (n, k) into rows of shape (n, d). Options are as in `project`."""
+        return self._numbers(stream, "reconstruct", scores, _given(locals()))
 
-    def diagnose(self, stream: str, rows: Any, **options: Any) -> Diagnosis:
-        """As `Model.diagnose`, with a value for each row."""
-        replies = [reply.json() for reply in self._apply(stream, "diagnose", rows, options, "json")]
+    @takes_options
+    def denoise(
+        self,
+        stream: str,
+        rows: Rowset,
+        *,
+        model: int | str | None = None,
+        n_components: int | None = None,
+        missing: Literal["error", "drop", "estimate"] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        dtype: Literal["float64", "float32"] | None = None,
+        variable: str | None = None,
+    ) -> np.ndarray:
+        """Keep what the components explain of rows of shape (n, d). Options are as in `project`."""
+        return self._numbers(stream, "denoise", rows, _given(locals()))
+
+    @takes_options
+    def diagnose(
+        self,
+        stream: str,
+        rows: Rowset,
+        *,
+        model: int | str | None = None,
+        n_components: int | None = None,
+        missing: Literal["error", "drop", "estimate"] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        dtype: Literal["float64", "float32"] | None = None,
+        variable: str | None = None,
+        alpha: float | None = None,
+        contributions: bool | None = None,
+    ) -> Diagnosis:
+        """Give T² and SPE, of shape (n,). Options are as in `project` and `Model.diagnose`."""
+        responses = self._apply(stream, "diagnose", rows, _given(locals()), "json")
+        replies = [response.json() for response in responses]
         first = replies[0]
 
         def joined(name: str, blank: Any) -> Any:
@@ -150,54 +304,156 @@ class Client:
             tuple(first["notes"]),
         )
 
-    def drift(self, stream: str, **options: Any) -> list[schemas.PartDrift]:
-        return self._all(schemas.PartDrift, stream_path(stream, "drift"), options)
+    @takes_options
+    def drift(
+        self,
+        stream: str,
+        *,
+        model: int | str | None = None,
+        n_components: int | None = None,
+        parts: Sequence[str] | None = None,
+        exclude_parts: Sequence[str] | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        last: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[schemas.PartDrift]:
+        """Give each part's mean T² and SPE under a model. See `project` and `parts`."""
+        return self._all(schemas.PartDrift, stream_path(stream, "drift"), _given(locals()))
 
-    def compare(self, stream: str, model: Reference, other: Reference) -> schemas.Comparison:
-        return self._ask(
-            schemas.Comparison, "GET", stream_path(stream, "models", model, "compare", other)
-        )
+    def compare(self, stream: str, model: int | str, other: int | str) -> schemas.Comparison:
+        """Say what changes from one version or tag to another."""
+        path = stream_path(stream, "models", model, "compare", other)
+        return self._ask(schemas.Comparison, "GET", path)
 
-    def tag(self, stream: str, tag: str, model: Reference) -> schemas.Tag:
-        return self._ask(
-            schemas.Tag, "PUT", stream_path(stream, "tags", tag), _json({"model": model})
-        )
+    def tag(self, stream: str, tag: str, model: int | str) -> schemas.Tag:
+        """Point a tag at a model. Requests that name no model use the tag "default"."""
+        path = stream_path(stream, "tags", tag)
+        return self._ask(schemas.Tag, "PUT", path, _json({"model": model}))
 
-    def configure(self, stream: str, **settings: Any) -> schemas.Stream:
-        """Replace all of the stream's settings, creating it if need be."""
-        return self._ask(schemas.Stream, "PUT", stream_path(stream), _json(settings))
+    @takes_options
+    def configure(
+        self,
+        stream: str,
+        *,
+        period: str | None = None,
+        retain: str | None = None,
+        keep_models: int | None = None,
+        refit: Mapping[str, Any] | None = None,
+        columns: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+        missing: Literal["error", "drop", "mean"] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        required: Sequence[str] | None = None,
+        weights: str | None = None,
+        counts: str | None = None,
+        variable: str | None = None,
+        feature_dims: Sequence[str | int] | None = None,
+        absent_chunks: Literal["error", "fill", "skip"] | None = None,
+        header: bool | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        part: str | None = None,
+        part_by: str | None = None,
+        time: Time | None = None,
+        time_column: str | None = None,
+    ) -> schemas.Stream:
+        """Replace all of a stream's settings, creating it if need be.
+
+        Parameters
+        ----------
+        period, retain : str
+            Such as "1h": how long a timed part is, and how long it is kept after it ends.
+        keep_models, refit : int; dict
+            How many untagged models stay; and a schedule, of "every", "options" and "tag".
+        columns, exclude, missing, missing_values, required, weights, counts, variable
+        feature_dims, absent_chunks, header, decimal, part, part_by, time, time_column
+            The defaults of `add` and `start_import`.
+        """
+        return self._ask(schemas.Stream, "PUT", stream_path(stream), _json(locals()))
 
     def describe(self, stream: str) -> schemas.Stream:
+        """Give a stream's columns, rows, mean, settings and tags."""
         return self._ask(schemas.Stream, "GET", stream_path(stream))
 
     def streams(self) -> list[schemas.StreamSummary]:
+        """List every stream, by name."""
         return self._all(schemas.StreamSummary, "/v1/streams")
 
-    def parts(self, stream: str, **options: Any) -> list[schemas.Part]:
-        return self._all(schemas.Part, stream_path(stream, "parts"), options)
+    @takes_options
+    def parts(
+        self,
+        stream: str,
+        *,
+        parts: Sequence[str] | None = None,
+        exclude_parts: Sequence[str] | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        last: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+    ) -> list[schemas.Part]:
+        """List the parts that `fit` would choose, from the name `after`, `limit` to a request."""
+        return self._all(schemas.Part, stream_path(stream, "parts"), _given(locals()))
 
     def models(self, stream: str) -> list[schemas.Model]:
+        """List the summaries of a stream's models, oldest first."""
         return self._all(schemas.Model, stream_path(stream, "models"))
 
     def delete_stream(self, stream: str) -> None:
+        """Delete a stream with its rows and models, and cancel its jobs."""
         self._connection.request("DELETE", stream_path(stream))
 
     def delete_part(self, stream: str, part: str) -> None:
+        """Delete a part's rows. Models that were fitted on them stay."""
         self._connection.request("DELETE", stream_path(stream, "parts", part))
 
     def delete_tag(self, stream: str, tag: str) -> None:
+        """Delete a tag. Its model stays."""
         self._connection.request("DELETE", stream_path(stream, "tags", tag))
 
     def delete_model(self, stream: str, version: int) -> None:
-        """By version only: were "latest" deleted twice by a retry, two models would go."""
+        """Delete a model by its version. A retried delete of "latest" would take two."""
         self._connection.request("DELETE", stream_path(stream, "models", int(version)))
 
+    @takes_options
     def start_import(
-        self, stream: str, source: str | os.PathLike[str], *, key: str | None = None, **options: Any
+        self,
+        stream: str,
+        source: str | os.PathLike[str],
+        *,
+        key: str | None = None,
+        mode: Literal["replace", "append"] | None = None,
+        columns: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+        missing: Literal["error", "drop", "mean"] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        required: Sequence[str] | None = None,
+        weights: str | None = None,
+        counts: str | None = None,
+        variable: str | None = None,
+        feature_dims: Sequence[str | int] | None = None,
+        absent_chunks: Literal["error", "fill", "skip"] | None = None,
+        header: bool | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        part: str | None = None,
+        part_by: str | None = None,
+        time: Time | None = None,
+        time_column: str | None = None,
     ) -> schemas.Job:
-        body = _json({"source": source, **options})
-        return self._post(schemas.Job, stream_path(stream, "imports"), body, key)
+        """Start a job in which the service reads a path, glob or URL into a stream. See `wait`.
 
+        Parameters
+        ----------
+        mode : {"replace", "append"}
+            Replace the rows that this source gave before, or add only what it has gained.
+        columns, exclude, missing, missing_values, required, weights, counts, variable
+        feature_dims, absent_chunks, header, decimal, part, part_by, time, time_column
+            As in `eigenstream.accumulate` and `add`.
+        """
+        return self._post(schemas.Job, stream_path(stream, "imports"), _json(locals()), key)
+
+    @takes_options
     def start_projection(
         self,
         stream: str,
@@ -205,16 +461,42 @@ class Client:
         target: str | os.PathLike[str],
         *,
         key: str | None = None,
-        **options: Any,
+        operation: Literal["project", "reconstruct", "denoise", "diagnose"] | None = None,
+        labels: Sequence[str] | None = None,
+        model: int | str | None = None,
+        n_components: int | None = None,
+        missing: Literal["error", "drop", "estimate"] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        dtype: Literal["float64", "float32"] | None = None,
+        variable: str | None = None,
+        normalize: bool | None = None,
+        alpha: float | None = None,
+        contributions: bool | None = None,
+        feature_dims: Sequence[str | int] | None = None,
+        absent_chunks: Literal["error", "fill"] | None = None,
+        header: bool | None = None,
+        decimal: Literal["point", "comma"] | None = None,
     ) -> schemas.Job:
-        body = _json({"source": source, "target": target, **options})
-        return self._post(schemas.Job, stream_path(stream, "projections"), body, key)
+        """Start a job that applies a model to a source, and writes a new file. See `wait`.
+
+        Parameters
+        ----------
+        source, target : path
+            On the service's side. The target ends in .zarr, .parquet, .csv or .npy.
+        operation, labels, model
+            What to do to the rows, by default "project"; the labels to copy; as in `project`.
+        n_components, missing, missing_values, dtype, variable, normalize, alpha, contributions
+        feature_dims, absent_chunks, header, decimal
+            As in the `Model` method of that name.
+        """
+        return self._post(schemas.Job, stream_path(stream, "projections"), _json(locals()), key)
 
     def job(self, job_id: int, wait: float = 0) -> schemas.Job:
+        """Give a job's state, after waiting up to `wait` seconds for it to end."""
         return self._ask(schemas.Job, "GET", f"/v1/jobs/{int(job_id)}", query={"wait": wait})
 
     def wait(self, job: schemas.Job) -> schemas.Job:
-        """The job, once it is done. Raises if it fails or is cancelled."""
+        """Give the job once it is done. It is a `ServiceError` if it fails or is cancelled."""
         while job.state in ("queued", "running"):
             job = self.job(job.id, wait=30)
         if job.state != "done":
@@ -225,6 +507,7 @@ class Client:
         return job
 
     def cancel(self, job_id: int) -> schemas.Job:
+        """Cancel a job that has not ended. It leaves nothing behind."""
         return self._ask(schemas.Job, "DELETE", f"/v1/jobs/{int(job_id)}")
 
     def _ask(
@@ -237,7 +520,7 @@ class Client:
         headers: Mapping[str, str] | None = None,
     ) -> Reply:
         response = self._connection.request(method, path, query, body, headers)
-        return kind.model_validate_json(response.content, extra="ignore")  # a later release adds
+        return kind.model_validate_json(response.content, extra="ignore")  # a newer service may add
 
     def _post(
         self,
@@ -257,7 +540,10 @@ class Client:
         page = self._connection.request("GET", path, query).json()
         items = page["items"]
         while page["next"]:
-            page = self._connection.request("GET", page["next"]).json()
+            # Only its query is taken: its path repeats any prefix that the URL has already.
+            page = self._connection.request(
+                "GET", f"{path}?{page['next'].partition('?')[2]}"
+            ).json()
             items += page["items"]
         return [kind.model_validate(item, extra="ignore") for item in items]
 
@@ -279,6 +565,12 @@ class Client:
         return values[0] if is_one_row(rows) else values
 
 
+def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The options among a method's `locals()`."""
+    others = ("self", "stream", "rows", "scores", "moments", "key")
+    return {n: value for n, value in arguments.items() if value is not None and n not in others}
+
+
 def _batches(rows: Any, options: Mapping[str, Any]) -> Iterator[RequestBatch]:
     table = as_table(rows, options.get("variable"))
     if not table.values.shape[0]:
@@ -286,7 +578,7 @@ def _batches(rows: Any, options: Mapping[str, Any]) -> Iterator[RequestBatch]:
     return batches_of(table, 0, options.get("part_by"), options.get("variable"))
 
 
-def _json(options: Mapping[str, Any]) -> bytes:
+def _json(arguments: Mapping[str, Any]) -> bytes:
     return msgspec.json.encode(
-        options, enc_hook=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
+        _given(arguments), enc_hook=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
     )

@@ -16,13 +16,21 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 
 
 class ServiceError(EigenstreamError):
-    """A refusal by the service, or with a `status` of None, no answer from it in time."""
+    """A refusal by the service, or no answer from it in time.
+
+    Attributes
+    ----------
+    status : int or None
+        The HTTP status. None if there was no answer.
+    accepted : int
+        Rows of the same call that earlier requests did add.
+    same_body : bool
+        With the code `key_reused`: whether only the path or the query differed.
+    """
 
     status: int | None = None
-    #: With the code `key_reused`: whether only the path or the query differed.
-    same_body: bool = False
-    #: Rows of the same call that earlier requests did add.
     accepted: int = 0
+    same_body: bool = False
 
 
 class Connection:
@@ -113,6 +121,7 @@ def _refusal(response: httpx.Response) -> ServiceError:
 
 
 def _query_value(value: Any) -> str:
+    value = value.tolist() if hasattr(value, "tolist") else value  # a NumPy array, a pandas Index
     if isinstance(value, list | tuple):
         line = io.StringIO()
         csv.writer(line, lineterminator="").writerow(value)

@@ -7,10 +7,9 @@ import secrets
 from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any
 
 import httpx
@@ -18,17 +17,18 @@ import numpy as np
 import xxhash
 
 from eigenstream import accumulate
-from eigenstream.compute.accumulating import Progress
+from eigenstream.compute.executor import Progress, read_ahead
 from eigenstream.compute.memory_plan import block_bytes_for
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_FIELDS, Table
 from eigenstream.errors import EigenstreamError, Invalid, error_location
 from eigenstream.io.formats import ReadContext
-from eigenstream.io.sources.blocks import Block, Source, dense_blocks
+from eigenstream.io.sources.blocks import Block, Source
 from eigenstream.io.sources.matrices import Matrix
 from eigenstream.io.sources.opener import Opener
 from eigenstream.io.zipped import to_zip
-from eigenstream.options import SourceOptions, narrowed, parse_options
+from eigenstream.linalg.sparse_rows import dense_tiles, is_sparse
+from eigenstream.options.parsing import option_fields, parse_options
 from eigenstream_service.client import stream_path
 from eigenstream_service.client.batches import BATCH_BYTES, RequestBatch, batches_of
 from eigenstream_service.client.connection import Connection, ServiceError
@@ -66,21 +66,18 @@ class Push:
     ) -> None:
         self._connection = connection
         self._path, self._moments_path = (stream_path(stream, to) for to in ("chunks", "moments"))
-        self._query = {
-            name: given[name] for name in ChunkOptions.__struct_fields__ if name in given
-        }
+        self._query = {name: given[name] for name in option_fields(ChunkOptions) if name in given}
         self._salt = secrets.token_hex(16) if again else ""
         self._seen: Counter[str] = Counter()
         self.tally = Tally()
         described = _describe(connection, stream)
         settings = described.get("settings", {})
-        known = {k: v for k, v in settings.items() if k in StreamSettings.__struct_fields__}
+        known = {k: v for k, v in settings.items() if k in option_fields(StreamSettings)}
         self._options = with_request(parse_options(StreamSettings, known), given)
-        self._reading = narrowed(SourceOptions, self._options)
         # A line of numbers may be a header that the stream knows.
         fields = (*described.get("columns", ()), *described.get("labels", ()))
-        self._opener = Opener(self._reading, Schema(fields=fields), MAX_FIELDS)
-        self.context = ReadContext(self._reading, fields)
+        self._opener = Opener(self._options, Schema(fields=fields), MAX_FIELDS)
+        self.context = ReadContext(self._options, fields)
 
     def send_source(self, location: str, progress: Progress, is_repeatable: bool = True) -> None:
         for source in self._opener.batches(location):
@@ -130,7 +127,7 @@ class Push:
         run.first, run.size = start, stop
         query = {name: self._query.get(name) for name in ("part", "time")}
         try:
-            body = to_zip(accumulate(run))
+            body = to_zip(accumulate([run]))
             headers = key_of(key, start)
             response = self._connection.request("POST", self._moments_path, query, body, headers)
         except EigenstreamError as error:
@@ -148,23 +145,18 @@ class Push:
     ) -> None:
         """The next block is read and encoded while this one is sent."""
 
-        def read() -> tuple[Block, list[RequestBatch]] | None:
-            if (block := next(blocks, None)) is None:
-                return None
+        def encoded(block: Block) -> tuple[Block, list[RequestBatch]]:
             if block.table.read_cells is None:  # an array's reader may reuse the block's memory
                 values = np.require(block.table.values, requirements="O")
                 block = block._replace(table=replace(block.table, values=values))
             return block, [batch for batch in self._batches(block) if batch.encoded]
 
         key = None
-        with ThreadPoolExecutor(1) as reader:
-            reading = reader.submit(read)
-            while found := reading.result():
-                reading, (block, batches) = reader.submit(read), found
-                self.tally.dropped += block.skipped
-                if batches:
-                    self._deliver(batches, key := key or key_for(batches[0]), block.file)
-                report(block.end)
+        for block, batches in read_ahead(map(encoded, blocks)):
+            self.tally.dropped += block.skipped
+            if batches:
+                self._deliver(batches, key := key or key_for(batches[0]), block.file)
+            report(block.end)
 
     def _batches(self, block: Block) -> Iterator[RequestBatch]:
         return batches_of(block.table, block.first, self._options.part_by, self._options.variable)
@@ -213,7 +205,10 @@ class Push:
 
 
 def _dense(matrix: Matrix, start: int, stop: int) -> Iterator[Block]:
-    return chain.from_iterable(map(dense_blocks, matrix.blocks(start, stop, _BLOCK_BYTES)))
+    for block in matrix.blocks(start, stop, _BLOCK_BYTES):
+        values = block.table.values
+        for first, tile in dense_tiles(values) if is_sparse(values) else [(0, values)]:
+            yield block._replace(table=replace(block.table, values=tile), first=block.first + first)
 
 
 def _runs(matrix: Matrix) -> Iterator[tuple[int, int]]:

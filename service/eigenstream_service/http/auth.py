@@ -5,8 +5,10 @@ from functools import lru_cache
 from hashlib import sha256
 from urllib.parse import urlsplit
 
+from starlette.types import Scope
+
 from eigenstream_service.problems import Forbidden, Unauthorized
-from eigenstream_service.settings import TOKEN_VARIABLES, Access, is_loopback
+from eigenstream_service.settings import TOKEN_SETTINGS, Access, is_loopback
 
 DOCS_ASSETS = "/docs-assets"
 PAGE_ASSETS = "/assets"
@@ -14,14 +16,12 @@ PAGE_ASSETS = "/assets"
 _PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json"})
 
 
-def check_request(
-    path: str, headers: dict[bytes, bytes], tokens: tuple[tuple[bytes, Access], ...]
-) -> Access:
+def check_request(path: str, scope: Scope, tokens: tuple[tuple[bytes, Access], ...]) -> Access:
     """What the request is allowed to do."""
+    headers = dict(scope["headers"])
     host = headers.get(b"host", b"")
-    # Without tokens, a page whose name was rebound to 127.0.0.1 is told apart only by that name.
-    if not tokens and not _names_loopback(host):
-        message = "the Host header must be localhost or a loopback address, unless a token is set"
+    if not tokens and not _is_local(host, (scope.get("server") or ("",))[0]):
+        message = "without a token, only requests to localhost or a loopback address are served"
         raise Forbidden("host_not_allowed", message)
     # Any page can post a body of any type here, and its browser then names it in Origin.
     origin = headers.get(b"origin")
@@ -42,13 +42,19 @@ def check_request(
 
 def check_access(held: Access, needed: Access) -> None:
     if held < needed:
-        message = f"this token may not do that; it takes one from {TOKEN_VARIABLES[needed]}"
+        variable = f"EIGENSTREAM_{TOKEN_SETTINGS[needed].upper()}"
+        message = f"this token may not do that; it takes one from {variable}"
         raise Forbidden("token_not_allowed", message)
 
 
 @lru_cache(maxsize=64)
-def _names_loopback(host: bytes) -> bool:
+def _is_local(host: bytes, address: str) -> bool:
+    """`address` is where the request arrived. Any caller can write any Host; and a page whose name
+    was rebound to 127.0.0.1 is told apart only by that name. So both are checked."""
     try:
-        return b"@" not in host and is_loopback(urlsplit(f"//{host.decode()}").hostname or "")
+        name = "" if b"@" in host else urlsplit(f"//{host.decode()}").hostname or ""
     except ValueError:
         return False
+    if address.isalpha():  # no socket: a test client calls the app, under a name such as testserver
+        return is_loopback(name) or name == address
+    return is_loopback(name) and (is_loopback(address) or address[:1] in ("", "/"))  # a Unix socket

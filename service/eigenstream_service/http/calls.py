@@ -2,10 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 from urllib.parse import parse_qsl, urlencode
 
 import msgspec
@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope
 from eigenstream.errors import Invalid, TooLarge, Unreadable, Unsupported, listing, quote
 from eigenstream.io.formats import FORMATS, Format
 from eigenstream.io.zipped import from_zip
-from eigenstream.options import Options, is_list, option_fields, parse_options
+from eigenstream.options.parsing import Options, Parsed, option_fields, parse_options
 from eigenstream.storage.archive import Record
 from eigenstream_service.problems import Busy
 from eigenstream_service.runtime.context import Context
@@ -40,6 +40,7 @@ _UNSTATED = {
 _ENCODINGS = (b"", b"identity", b"gzip", b"x-gzip")
 _is_stream_name = re.compile(STREAM_NAME).fullmatch
 
+Item = TypeVar("Item")
 Query = TypeVar("Query", bound=Options, covariant=True)
 
 
@@ -50,8 +51,6 @@ class Call(Generic[Query]):
     context: Context
     headers: dict[bytes, bytes]
     query: Query
-    #: The options that the query names, without defaults.
-    given: Mapping[str, Any]
     _blocks: list[bytes] = field(default_factory=list)
     _size: int = 0
     _has_ended: bool = False
@@ -64,15 +63,23 @@ class Call(Generic[Query]):
             raise Invalid("invalid_name", f"{quote(name)} cannot name a stream; use {rule}")
         return name
 
+    @property
+    def prefix(self) -> str:
+        """Where the app is mounted."""
+        return str(self.scope.get("root_path", ""))
+
     def path_value(self, name: str) -> str:
         return str(self.scope["path_params"][name])
 
-    def page_after(self, last: object) -> str:
-        """The path of the page that follows this item."""
+    def page(self, found: Sequence[Item], key: Callable[[Item], object]) -> dict[str, Any]:
+        """The `items` and `next` of a list, from more items than the query's limit if there are."""
+        items = found[: (limit := cast(Any, self.query).limit)]
+        if len(items) == len(found):
+            return {"items": items, "next": None}
         query = parse_qsl(self.scope["query_string"].decode(errors="replace"))
         kept = [(name, value) for name, value in query if name not in ("after", "limit")]
-        paging = [("after", str(last)), ("limit", str(msgspec.structs.asdict(self.query)["limit"]))]
-        return f"{self.scope['path']}?{urlencode(paging + kept)}"
+        paging = [("after", key(items[-1])), ("limit", limit)]
+        return {"items": items, "next": f"{self.scope['path']}?{urlencode(paging + kept)}"}
 
     async def starts_with(self, magic: bytes) -> bool:
         while self._size < len(magic) and not self._has_ended:
@@ -144,8 +151,8 @@ class Call(Generic[Query]):
         most = settings.max_columns + (model_width if model_width > settings.max_columns else 0)
         return Upload(data, stated, most, settings.max_body)
 
-    async def options(self, kind: type[Options]) -> tuple[dict[str, Any], bytes]:
-        """The checked options of a JSON body, which may be empty, and that body."""
+    async def options(self, group: type[Parsed]) -> tuple[Parsed, Retry | None]:
+        """Those of a JSON body, which may be empty."""
         data = await self.body(_OPTIONS_BYTES, "it holds only options; rows go to chunks")
         try:
             given = msgspec.json.decode(data.strip() or b"{}", type=dict[str, Any])
@@ -153,33 +160,24 @@ class Call(Generic[Query]):
             refusal = Invalid if isinstance(error, msgspec.ValidationError) else Unreadable
             message = f"the body must be a JSON object of options: {error}"
             raise refusal("unreadable_options", message) from None
-        return _checked(kind, given, text=False)[1], data
+        return parse_options(group, given), self.retry(data)
 
     def retry(self, body: bytes) -> Retry | None:
         if (key := self.headers.get(b"idempotency-key")) is None:
             return None
-        scope = self.scope
-        return Retry.of(
-            key, scope["method"].encode(), scope["path"].encode(), scope["query_string"], body
-        )
+        scope, path = self.scope, self.scope["path"].removeprefix(self.prefix)
+        return Retry.of(key, scope["method"].encode(), path.encode(), scope["query_string"], body)
 
 
 @lru_cache(maxsize=256)
-def parse_query(kind: type[Options], query_string: bytes) -> tuple[Any, Mapping[str, Any]]:
+def parse_query(kind: Any, query_string: bytes) -> Options:
     fields = option_fields(kind)
     given: dict[str, str] = {}
     for name, value in parse_qsl(query_string.decode(errors="replace"), keep_blank_values=True):
-        if name in given and name in fields and not is_list(fields[name].type):
+        if name in given and name in fields and not fields[name].is_list:
             raise Invalid("invalid_option", f"{name} is given twice")
         given[name] = f"{given[name]},{value}" if name in given else value
-    return _checked(kind, given, text=True)
-
-
-def _checked(
-    kind: type[Options], given: Mapping[str, Any], *, text: bool
-) -> tuple[Options, dict[str, Any]]:
-    options = parse_options(kind, given, text=text)
-    return options, {name: getattr(options, name) for name in given}
+    return cast(Options, parse_options(kind, given, text=True))
 
 
 def _stated_format(content_type: bytes) -> Format | None:

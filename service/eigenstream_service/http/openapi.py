@@ -1,4 +1,4 @@
-"""The OpenAPI document, from the operations' own declarations."""
+"""The OpenAPI document, from the routes' own declarations."""
 
 import inspect
 import re
@@ -10,15 +10,19 @@ from fastapi.responses import JSONResponse
 
 from eigenstream.io import zipped
 from eigenstream.io.formats import CSV, FORMATS, JSON, JSON_LINES
-from eigenstream.options import Options, is_list, option_fields
+from eigenstream.options.parsing import Option, Options, option_fields
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import STREAM_NAME
 from eigenstream_service.http.replies import MODEL_HEADER, PROBLEM_JSON
 from eigenstream_service.http.routes.tags import TagOptions
 from eigenstream_service.http.routing import Route
-from eigenstream_service.jobs.imports import ImportOptions
-from eigenstream_service.jobs.projections import ProjectionOptions
-from eigenstream_service.options import TAG_NAME, StreamFitOptions, StreamSettings
+from eigenstream_service.options import (
+    TAG_NAME,
+    ImportOptions,
+    ProjectionOptions,
+    StreamFitOptions,
+    StreamSettings,
+)
 
 _TEXT = {"type": "string"}
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
@@ -132,8 +136,8 @@ def _request(route: Route) -> dict[str, Any]:
         # A query leaves an option out; it has no null.
         if kinds := [kind for kind in schema.pop("anyOf", ()) if kind.get("type") != "null"]:
             schema |= kinds[0] if len(kinds) == 1 else {"anyOf": kinds}
-        style = {"explode": False} if is_list(field.type) else {}
-        parameters.append(described | {"required": field.required, "schema": schema} | style)
+        style = {"explode": False} if field.is_list else {}
+        parameters.append(described | {"required": field.default is ..., "schema": schema} | style)
     if route.keyed:
         parameters.append(_KEY)
     if route.body is StreamFitOptions:
@@ -148,9 +152,9 @@ def _request(route: Route) -> dict[str, Any]:
     return request
 
 
-def _option_schema(field: msgspec.structs.FieldInfo) -> dict[str, Any]:
-    has_default = not field.required and field.default not in (None, ())
-    schema = msgspec.json.schema(field.type)
+def _option_schema(field: Option) -> dict[str, Any]:
+    has_default = field.default not in (None, (), ...)
+    schema = msgspec.json.schema(field.annotation)
     for nested in schema.pop("$defs", {}).values():  # a reference would not resolve from here
         schema["anyOf"] = [nested, {"type": "null"}]
     return schema | ({"default": field.default} if has_default else {})
@@ -161,7 +165,7 @@ def _options_body(kind: type[Options]) -> dict[str, Any]:
     schema = {
         "type": "object",
         "properties": {name: _option_schema(field) for name, field in fields.items()},
-        "required": [name for name, field in fields.items() if field.required],
+        "required": [name for name, field in fields.items() if field.default is ...],
         "additionalProperties": False,
     }
     content = {JSON.media_types[0]: {"schema": schema, "example": _OPTION_EXAMPLES[kind]}}
@@ -171,14 +175,8 @@ def _options_body(kind: type[Options]) -> dict[str, Any]:
 
 def _responses(route: Route) -> dict[int | str, dict[str, Any]]:
     success: dict[str, Any] = {}
-    if route.reply in (
-        schemas.Scores,
-        schemas.Rows,
-        schemas.Model,
-        schemas.Diagnosis,
-        schemas.Drift,
-        schemas.Comparison,
-    ):
+    with_model = (schemas.Scores, schemas.Rows, schemas.Model, schemas.Diagnosis, schemas.Drift)
+    if route.reply in (*with_model, schemas.Comparison):
         success["headers"] = {MODEL_HEADER: {"schema": {"type": "integer"}}}
     if "format" in option_fields(route.query):
         tables = {

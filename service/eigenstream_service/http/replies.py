@@ -10,31 +10,39 @@ from msgspec import Meta
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from eigenstream import Model, Moments
+from eigenstream import Moments
 from eigenstream.data.tables import ResultTable
 from eigenstream.errors import listing
 from eigenstream.io import zipped
 from eigenstream.io.formats import FORMATS, JSON, Format, named
 from eigenstream.io.formats.json import json_tables
-from eigenstream.options import DiagnoseOptions
+from eigenstream.model.diagnostics import monitor_of
+from eigenstream.model.fitted import FittedModel
+from eigenstream.options import DiagnoseOptions, about
+from eigenstream.options.parsing import Options
 from eigenstream_service.problems import NotAcceptable
 from eigenstream_service.schemas import Problem
 from eigenstream_service.streams.idempotency import Reply
 
 REPLY_FORMATS = [known for known in FORMATS if known is JSON or known.write]
 PROBLEM_JSON = "application/problem+json"
-MODEL_HEADER = "Eigenstream-Model"
+MODEL_HEADER = "Eigenstream-FittedModel"
 
-ReplyFormat = Annotated[
-    Literal["json", "csv", "npy", "arrow"] | None,
-    Meta(description="The reply's format. Overrides Accept."),
-]
+
+class ReplyFormat(Options):
+    format: Annotated[
+        Literal["json", "csv", "npy", "arrow"] | None,
+        about("The reply's format. Overrides Accept."),
+    ] = None
+
+
 Limit = Annotated[int, Meta(ge=1, le=1000, description="The most items on a page.")]
 
-#: JSON has room for the model and more, so each kind of reply writes its own.
-JsonWriter = Callable[[ResultTable, int], bytes]
-
 _PROBLEM_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def model_header(version: int | None) -> dict[str, str]:
+    return {} if version is None else {MODEL_HEADER: str(version)}
 
 
 def problem_response(problem: Problem) -> Response:
@@ -42,9 +50,9 @@ def problem_response(problem: Problem) -> Response:
     return Response(body, problem.status, _PROBLEM_HEADERS.get(problem.status), PROBLEM_JSON)
 
 
-def json_response(body: BaseModel | str, status: int = 200) -> Response:
+def json_response(body: BaseModel | str, status: int = 200, model: int | None = None) -> Response:
     text = body if isinstance(body, str) else body.model_dump_json()
-    return Response(text, status, media_type=JSON.media_types[0])
+    return Response(text, status, model_header(model), JSON.media_types[0])
 
 
 def keyed_response(reply: Reply) -> Response:
@@ -54,31 +62,31 @@ def keyed_response(reply: Reply) -> Response:
     return response
 
 
-def file_response(value: Model | Moments, stem: str) -> Response:
+def file_response(value: FittedModel | Moments, stem: str, model: int | None = None) -> Response:
     disposition = {"Content-Disposition": f'attachment; filename="{stem}.zarr.zip"'}
-    return Response(zipped.to_zip(value), 200, disposition, zipped.MEDIA_TYPE)
+    return Response(zipped.to_zip(value), 200, disposition | model_header(model), zipped.MEDIA_TYPE)
 
 
 def table_response(
-    result: ResultTable, version: int, reply_format: Format, write_json: JsonWriter
+    result: ResultTable, version: int, reply_format: Format, as_json: Callable[..., bytes]
 ) -> Response:
-    write = reply_format.write
-    body = write(result) if write else write_json(result, version)
-    return Response(body, 200, {MODEL_HEADER: str(version)}, reply_format.media_types[0])
+    """JSON has room for the model and more, so each kind of result is written in its own way."""
+    body = reply_format.write(result) if reply_format.write else as_json(result, version)
+    return Response(body, 200, model_header(version), reply_format.media_types[0])
 
 
-def scores_json(result: ResultTable, version: int) -> bytes:
+def scores_json(result: ResultTable, version: int, **_: Any) -> bytes:
     return json_tables.write(result, {"model": version}, "scores")
 
 
-def rows_json(result: ResultTable, version: int) -> bytes:
+def rows_json(result: ResultTable, version: int, **_: Any) -> bytes:
     return json_tables.write(result, {"model": version, "columns": result.columns}, "rows")
 
 
 def diagnosis_json(
-    model: Model, options: DiagnoseOptions, result: ResultTable, version: int
+    result: ResultTable, version: int, model: FittedModel, options: DiagnoseOptions
 ) -> bytes:
-    found = model.monitor(options.n_components).diagnosis(result.values, options.alpha)
+    found = monitor_of(model, options.n_components).diagnosis(result.values, options.alpha)
     members: dict[str, Any] = {"model": version}
     for name, value in vars(found).items():
         if not name.endswith("_contributions"):

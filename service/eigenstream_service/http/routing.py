@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Literal, get_args, get_type_hints
 
 from pydantic import BaseModel
@@ -12,16 +11,19 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from eigenstream.errors import EigenstreamError
-from eigenstream.options import Options
+from eigenstream.linalg.blas import single_threaded_blas
+from eigenstream.options.parsing import Options
 from eigenstream_service.http.auth import check_access
 from eigenstream_service.http.calls import Call, parse_query
 from eigenstream_service.http.replies import problem_response
 from eigenstream_service.problems import problem_of
-from eigenstream_service.runtime import metrics
+from eigenstream_service.schemas import Problem
 from eigenstream_service.settings import Access
 
 STREAM_PREFIX = "/v1/streams/"
 STREAM = STREAM_PREFIX + "{stream}"
+#: The keys of a request's scope that hold the Context, and what its token allows.
+CONTEXT, ACCESS = "eigenstream.context", "eigenstream.access"
 
 Handler = Callable[[Call[Any]], Awaitable[Response]]
 
@@ -47,11 +49,11 @@ class Route:
     async def answer(self, scope: Scope, receive: Receive) -> Response:
         start, call, code = time.perf_counter(), None, None
         try:
-            check_access(scope["access"], self.needs)
-            query, given = parse_query(self.query, scope["query_string"])
-            context, headers = scope["state"]["context"], dict(scope["headers"])
-            call = Call(scope, receive, context, headers, query, given)
-            response = await self.handler(call)
+            check_access(scope[ACCESS], self.needs)
+            query = parse_query(self.query, scope["query_string"])
+            call = Call(scope, receive, scope[CONTEXT], dict(scope["headers"]), query)
+            with single_threaded_blas():  # requests compute side by side
+                response = await self.handler(call)
         except Exception as error:
             failure = problem_of(error)
             if failure.status >= 500 and not isinstance(error, EigenstreamError):
@@ -61,29 +63,38 @@ class Route:
             if call is not None:
                 call.release()
         is_routine = code is None and (self.busy or self.method == "GET")
-        observe(self.handler.__name__, scope, response.status_code, code, start, is_routine)
+        _observe(self.handler.__name__, scope, response.status_code, code, start, is_routine)
         return response
 
 
-def observe(
+DECLARED: list[Route] = []
+
+
+def _observe(
     route: str, scope: Scope, status: int, code: str | None, start: float, is_routine: bool
 ) -> None:
     """A query may hold a row and an error's detail may quote one, so neither is logged."""
     seconds = time.perf_counter() - start
-    metrics.requests(route, status).observe(seconds)
+    scope[CONTEXT].metrics.requests(route, status).observe(seconds)
     if _log.isEnabledFor(level := logging.DEBUG if is_routine else logging.INFO):
         stream = scope.get("path_params", {}).get("stream")
         facts = {"route": route, "stream": stream and stream[:128], "status": status, "code": code}
         _log.log(level, "request", extra={"facts": facts | {"seconds": round(seconds, 6)}})
 
 
-def route(method: str, path: str, **details: Any) -> Callable[[Handler], Route]:
+def refusal(name: str, scope: Scope, failure: Problem) -> Response:
+    """For a request that reaches no route."""
+    _observe(name, scope, failure.status, failure.code, time.perf_counter(), is_routine=False)
+    return problem_response(failure)
+
+
+def route(method: str, path: str, **details: Any) -> Callable[[Handler], Handler]:
     """A GET needs any token, and the rest need the highest unless they say otherwise."""
-    return partial(
-        _declare, method, path, {"needs": Access.READ} | details if method == "GET" else details
-    )
+    details.setdefault("needs", Access.READ if method == "GET" else Access.ALL)
 
+    def declare(handler: Handler) -> Handler:
+        details.setdefault("query", get_args(get_type_hints(handler)["call"])[0])
+        DECLARED.append(Route(method, path, handler, **details))
+        return handler
 
-def _declare(method: str, path: str, details: dict[str, Any], handler: Handler) -> Route:
-    (query,) = get_args(get_type_hints(handler)["call"])
-    return Route(method, path, handler, query, **details)
+    return declare

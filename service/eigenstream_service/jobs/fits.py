@@ -3,27 +3,16 @@
 import json
 from typing import Any
 
-import msgspec
-
-from eigenstream.options import parse_options
-from eigenstream_service.jobs import queue
+from eigenstream.options.parsing import parse_options
 from eigenstream_service.jobs.leases import Lease
 from eigenstream_service.models.fitting import fit, lock_name
 from eigenstream_service.options import StreamFitOptions
 from eigenstream_service.settings import Settings
 from eigenstream_service.store.database import Database
-from eigenstream_service.streams.idempotency import Reply, Retry
 
 
-def submit(
-    database: Database,
-    settings: Settings,
-    name: str,
-    options: StreamFitOptions,
-    retry: Retry | None,
-) -> Reply:
-    request: dict[str, Any] = msgspec.to_builtins(options)
-    return queue.submit(database, settings, "fit", name, retry, lambda *_: request)
+def request_for(options: StreamFitOptions, *_: object) -> dict[str, Any]:
+    return vars(options)
 
 
 def run(database: Database, settings: Settings, lease: Lease) -> None:

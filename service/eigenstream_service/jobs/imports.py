@@ -2,54 +2,40 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from msgspec import Meta
 from sqlalchemy import Connection
 
-from eigenstream.compute.accumulating import accumulate_batches
+from eigenstream.compute.accumulating import accumulate_parts
 from eigenstream.compute.walks import Parts
+from eigenstream.data.preparation import Preparation
 from eigenstream.data.routing import UNSPLIT
 from eigenstream.errors import Invalid, NotPossible, quote
 from eigenstream.io.sources.opener import Opener
 from eigenstream.io.sources.read_positions import ReadPositions, Remainder
-from eigenstream.options import SourceOptions, narrowed, option_fields, parse_options
-from eigenstream_service.jobs import queue
+from eigenstream.options.parsing import only, parse_options
 from eigenstream_service.jobs.leases import Lease
-from eigenstream_service.jobs.roots import check_links, resolve_source
+from eigenstream_service.jobs.roots import checked_source, resolve_source
 from eigenstream_service.jobs.savepoints import Savepoints
 from eigenstream_service.options import (
+    ImportOptions,
     PlacedSourceOptions,
     StreamSettings,
     settings_of,
     with_request,
 )
-from eigenstream_service.runtime import metrics
 from eigenstream_service.schemas import ImportResult
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import parts, read_positions, streams
 from eigenstream_service.store.database import Database
 from eigenstream_service.store.parts import Part, Piece
 from eigenstream_service.store.streams import Stream
-from eigenstream_service.streams.idempotency import Reply, Retry
 from eigenstream_service.streams.parts import check_parts, piece_of
 from eigenstream_service.streams.payloads import parse_schema, schema_text
 from eigenstream_service.streams.placement import MAIN, is_expired, part_for, routing_of
-
-
-class ImportOptions(PlacedSourceOptions, frozen=True, kw_only=True):
-    """What to import, and how to read it."""
-
-    source: Annotated[
-        str, Meta(max_length=4096, description="A path, glob or s3:// URL under an allowed root.")
-    ]
-    mode: Annotated[
-        Literal["replace", "append"],
-        Meta(description="Read the source anew, or only what it has gained since its last import."),
-    ] = "replace"
 
 
 @dataclass(frozen=True)
@@ -65,51 +51,47 @@ class _Target:
     replaced: frozenset[int]
 
 
-def submit(
-    database: Database, settings: Settings, name: str, given: Mapping[str, Any], retry: Retry | None
-) -> Reply:
-    def make_request(connection: Connection, stream: Stream) -> dict[str, Any]:
-        reading = {k: v for k, v in given.items() if k in option_fields(PlacedSourceOptions)}
-        request = {
-            "path": resolve_source(given["source"], settings.allow_source),
-            "part": reading.pop("part", None),
-            "mode": given.get("mode"),
-            "options": reading,
-        }
-        _target(connection, stream, request)
-        return request
-
-    return queue.submit(database, settings, "import", name, retry, make_request)
+def request_for(
+    options: ImportOptions, settings: Settings, connection: Connection, stream: Stream
+) -> dict[str, Any]:
+    reading = dict(vars(only(PlacedSourceOptions, options)))
+    request = {
+        "path": resolve_source(options.source, settings.allow_source),
+        "part": reading.pop("part", None),
+        "mode": options.mode,
+        "options": reading,
+    }
+    _target(connection, stream, request)
+    return request
 
 
-def run(database: Database, settings: Settings, lease: Lease) -> None:
+def run(database: Database, settings: Settings, lease: Lease) -> int:
+    """Gives how many rows it added."""
     request = json.loads(lease.job.request)
-    # The roots, or the links, may have changed while the job waited.
-    path = resolve_source(request["path"], settings.allow_source)
-    check_links(path, settings.allow_source)
-    while not _read_and_commit(database, settings, lease, request, path):
+    path = checked_source(request["path"], settings.allow_source)
+    while (added := _read_and_commit(database, settings, lease, request, path)) is None:
         pass
+    return added
 
 
 def _read_and_commit(
     database: Database, settings: Settings, lease: Lease, request: dict[str, Any], path: str
-) -> bool:
-    """False if the stream changed meanwhile, so that the source must be read again."""
+) -> int | None:
+    """None if the stream changed meanwhile, so that the source must be read again."""
     with database.read() as connection:
         before = lease.stream(connection)
         target = _target(connection, before, request)
-    reading = narrowed(SourceOptions, target.options)
-    opener = Opener(reading, parse_schema(before.schema), settings.max_columns)
+    fixed, widest = parse_schema(before.schema), settings.max_columns
+    opener = Opener(target.options, fixed, widest)
     routing = routing_of(settings_of(before.settings), target.options, settings.max_parts)
+    preparation = Preparation(target.options, fixed, routing=routing, max_columns=widest)
     savepoints = Savepoints(database, lease, [before.settings, before.schema, target.positions])
     remainder, earlier = _remainder(opener, path, target, savepoints)
 
     def save(done: int, so_far: Callable[[], Parts]) -> None:
         savepoints.offer(lambda: (remainder.positions(done), so_far()))
 
-    found = accumulate_batches(
-        opener, remainder, lease.report, routing=routing, earlier=earlier, save=save
-    )
+    found = accumulate_parts(opener, remainder, preparation, None, lease.report, earlier, save)
     schema, dropped = found[UNSPLIT].schema, sum(moments.dropped for moments in found.values())
     named = {name or target.part: moments for name, moments in found.items() if moments.rows}
     kept = {name: m for name, m in named.items() if not is_expired(name, target.options)}
@@ -129,7 +111,7 @@ def _read_and_commit(
         if (current.positions, stream.settings) != (target.positions, before.settings) or (
             schema.columns and parse_schema(stream.schema) not in (None, schema)
         ):
-            return False
+            return None
         if pieces:
             streams.change(connection, stream, schema=schema_text(schema))
         _store(connection, settings, stream, current, pieces, len(schema.columns))
@@ -137,8 +119,7 @@ def _read_and_commit(
             connection, stream.id, target.source, target.part, json.dumps(remainder.positions())
         )
         lease.finish(connection, result.model_dump_json())
-    metrics.ROWS_ACCEPTED.inc(accepted)
-    return True
+    return accepted
 
 
 def _remainder(
@@ -182,7 +163,7 @@ def _target(connection: Connection, stream: Stream, request: dict[str, Any]) -> 
     """An import never replaces other rows unasked, and never holds one source twice unasked."""
     given = request["options"] | {"part": request["part"]}
     checked = parse_options(PlacedSourceOptions, given)
-    options = with_request(settings_of(stream.settings), {n: getattr(checked, n) for n in given})
+    options = with_request(settings_of(stream.settings), vars(checked))
     if "\0" in (options.variable or ""):
         raise Invalid("invalid_option", "variable holds a null character")
     appends = request.get("mode") == "append"

@@ -1,67 +1,43 @@
-"""Bulk projections: a source on the service's side becomes a file of scores."""
+"""Bulk jobs: a model's operation on a source on the service's side, written to a file."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta
 from sqlalchemy import Connection
 
-from eigenstream.compute.applying import project_source
-from eigenstream.io.writers.targets import check_target, provenance, save_scores
-from eigenstream.options import BulkProjectOptions, parse_options
-from eigenstream_service.jobs import queue
+from eigenstream.compute.applying import apply_to_source
+from eigenstream.io.writers.targets import check_target, provenance, save_results
+from eigenstream.model.operations import OPERATIONS
+from eigenstream.model.records import record_of
+from eigenstream.options.parsing import only, parse_options
 from eigenstream_service.jobs.leases import Lease
-from eigenstream_service.jobs.roots import check_links, resolve_source, resolve_target
+from eigenstream_service.jobs.roots import checked_source, resolve_source, resolve_target
 from eigenstream_service.models.lookup import find_model
+from eigenstream_service.options import BulkJob, ProjectionOptions
 from eigenstream_service.schemas import ProjectionResult
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import models
 from eigenstream_service.store.database import Database
 from eigenstream_service.store.streams import Stream
-from eigenstream_service.streams.idempotency import Reply, Retry
 from eigenstream_service.streams.payloads import unpack
 
 
-class ProjectionOptions(BulkProjectOptions, frozen=True, kw_only=True):
-    """What to project, and where to."""
-
-    source: Annotated[
-        str, Meta(max_length=4096, description="A path, glob or s3:// URL under an allowed root.")
-    ]
-    target: Annotated[
-        str,
-        Meta(
-            max_length=4096,
-            description="A new .zarr, .parquet, .csv or .npy under an allowed root.",
-        ),
-    ]
-    model: Annotated[
-        str | int | None,
-        Meta(description="A version, a tag or latest. Default: the tag default, or else latest."),
-    ] = None
-
-
-def submit(
-    database: Database, settings: Settings, name: str, given: Mapping[str, Any], retry: Retry | None
-) -> Reply:
-    def make_request(connection: Connection, stream: Stream) -> dict[str, Any]:
-        source = resolve_source(given["source"], settings.allow_source)
-        check_target(target := resolve_target(given["target"], settings.allow_target))
-        # A name means the model of this moment, however long the job waits.
-        reference = None if given.get("model") is None else str(given["model"])
-        version = find_model(connection, name, reference).version
-        return {**given, "source": source, "target": str(target), "model": version}
-
-    return queue.submit(database, settings, "projection", name, retry, make_request)
+def request_for(
+    options: BulkJob, settings: Settings, connection: Connection, stream: Stream
+) -> dict[str, Any]:
+    source = resolve_source(options.source, settings.allow_source)
+    check_target(target := resolve_target(options.target, settings.allow_target))
+    # A name means the model of this moment, however long the job waits.
+    reference = None if options.model is None else str(options.model)
+    version = find_model(connection, stream.name, reference).version
+    return vars(options) | {"source": source, "target": str(target), "model": version}
 
 
 def run(database: Database, settings: Settings, lease: Lease) -> None:
     options = parse_options(ProjectionOptions, json.loads(lease.job.request))
-    # The roots, or the links, may have changed while the job waited.
-    source = resolve_source(options.source, settings.allow_source)
-    check_links(source, settings.allow_source)
+    source = checked_source(options.source, settings.allow_source)
     target = resolve_target(options.target, settings.allow_target)
     with database.read() as connection:
         name = lease.stream(connection).name
@@ -76,5 +52,8 @@ def run(database: Database, settings: Settings, lease: Lease) -> None:
             lease.finish(connection, result.model_dump_json())
             yield
 
-    batches = project_source(model, source, options, lease.report)
-    save_scores(batches, target, provenance(model, stream=name, version=key.version), publishing)
+    operation = OPERATIONS[options.operation]
+    applying = only(operation.bulk_options, options)
+    batches = apply_to_source(operation, model, source, applying, lease.report)
+    described = provenance(record_of(model), stream=name, version=key.version)
+    save_results(operation, batches, target, described, publishing)

@@ -38,8 +38,10 @@ def resolve_target(target: str, roots: Sequence[str]) -> Path:
     return path
 
 
-def check_links(source: str, roots: Sequence[str]) -> None:
-    """The links in a folder, or under a glob's fixed part, must not lead outside either."""
+def checked_source(source: str, roots: Sequence[str]) -> str:
+    """For a job that starts: the roots may have changed while it waited. The links in a folder, or
+    under a glob's fixed part, must not lead outside either."""
+    source = resolve_source(source, roots)
     base = before_wildcards(source)
     folders, seen = [base] if os.path.isdir(base) else [], {base}
     while folders:
@@ -52,6 +54,7 @@ def check_links(source: str, roots: Sequence[str]) -> None:
                 if path not in seen and os.path.isdir(path):
                     seen.add(path)
                     folders.append(path)
+    return source
 
 
 def _without_file_scheme(location: str) -> str:

@@ -1,19 +1,14 @@
-"""The job process. A web worker starts it when jobs wait. It ends when idle, or with it."""
+"""Claiming jobs and running them, one at a time."""
 
 import logging
-import os
-import select
-import signal
-import sys
 import threading
 import time
+from collections.abc import Callable
 
-from eigenstream.compute.allocator import keep_freed_memory
 from eigenstream.compute.clusters import connected
-from eigenstream_service.jobs import fits, imports, projections
 from eigenstream_service.jobs.leases import Lease, LeaseLost
+from eigenstream_service.jobs.queue import KINDS
 from eigenstream_service.problems import problem, problem_of
-from eigenstream_service.runtime.logs import configure_logs
 from eigenstream_service.schemas import Problem
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import jobs, open_database
@@ -24,13 +19,14 @@ _POLL_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
 _MOST_CRASHES = 5
-_KINDS = {"import": imports.run, "projection": projections.run, "fit": fits.run}
 
-_log = logging.getLogger("eigenstream_service.jobs.runner")
+_log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, count_rows: Callable[[int], None]) -> None:
+        """`count_rows` is told how many rows each import added."""
+        self._count_rows = count_rows
         self._settings = settings
         self._database = open_database(settings.database_url, settings.data_dir)
         self._lease: Lease | None = None
@@ -80,7 +76,8 @@ class Runner:
             return problem(500, "job_crashed", detail)
         try:
             with connected(None if lease.job.kind == "fit" else self._settings.scheduler):
-                _KINDS[lease.job.kind](self._database, self._settings, lease)
+                if added := KINDS[lease.job.kind].run(self._database, self._settings, lease):
+                    self._count_rows(added)
         except LeaseLost:
             pass
         except Exception as error:
@@ -105,31 +102,3 @@ class Runner:
                         )
             except Exception:
                 _log.exception("the lease was not renewed")
-
-
-def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the worker, which ends this
-    os.nice(10)  # requests come first
-    keep_freed_memory()
-    settings = Settings.handed_over()
-    configure_logs(settings.log_level)
-    runner = Runner(settings)
-    # A supervisor may signal every process. Python writes to this at once, whatever it is doing.
-    signalled, signalling = os.pipe()
-    os.set_blocking(signalling, False)
-    signal.set_wakeup_fd(signalling)
-    signal.signal(signal.SIGTERM, lambda *_: None)
-
-    def end_with_worker() -> None:
-        select.select([sys.stdin, signalled], [], [])  # the worker closes the pipe, or dies
-        try:
-            runner.hand_back()
-        finally:
-            os._exit(0)
-
-    threading.Thread(target=end_with_worker, daemon=True).start()
-    runner.run_until_idle()
-
-
-if __name__ == "__main__":
-    main()

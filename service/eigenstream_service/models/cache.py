@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from functools import partial
 
-from eigenstream.model.fitted import Model
+from eigenstream.model.fitted import FittedModel
 from eigenstream_service.models.lookup import find_model
 from eigenstream_service.store import models
 from eigenstream_service.store.database import Database
@@ -24,10 +24,12 @@ class ModelCache:
     def __init__(self, database: Database, names: NameCache) -> None:
         self._database = database
         self._names = names
-        self._models: OrderedDict[int, tuple[int, asyncio.Future[Model | None]]] = OrderedDict()
+        self._models: OrderedDict[int, tuple[int, asyncio.Future[FittedModel | None]]] = (
+            OrderedDict()
+        )
         self._used: dict[int, float] = {}
 
-    async def get(self, name: str, reference: str | None) -> tuple[int, Model]:
+    async def get(self, name: str, reference: str | None) -> tuple[int, FittedModel]:
         """The version and the model that `reference` means in a stream."""
         while True:
             key = await self._names.look_up(
@@ -44,12 +46,12 @@ class ModelCache:
                 return key.version, model
             self._names.forget((name, reference))  # it was just deleted, so the name means another
 
-    def _load(self, key: ModelKey) -> Model | None:
+    def _load(self, key: ModelKey) -> FittedModel | None:
         with self._database.read() as connection:
             payload = models.payload(connection, key.id)
         return None if payload is None else unpack(payload)
 
-    def _loaded(self, model_id: int, loading: asyncio.Future[Model | None]) -> None:
+    def _loaded(self, model_id: int, loading: asyncio.Future[FittedModel | None]) -> None:
         self._models.pop(model_id, None)
         if loading.cancelled() or loading.exception() or (model := loading.result()) is None:
             self._used.pop(model_id, None)

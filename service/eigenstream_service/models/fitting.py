@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-import msgspec
 from sqlalchemy import Connection
 
-from eigenstream.analyses.pca import follow_signs, model_of
+from eigenstream.analyses.pca import model_of
+from eigenstream.analyses.signs import follow_signs
 from eigenstream.errors import Invalid, NotPossible, TooLarge, listing
-from eigenstream.model.fitted import Model
-from eigenstream.options import FitOptions, narrowed
+from eigenstream.model.fitted import FittedModel
+from eigenstream.model.records import summary_of
+from eigenstream.options import FitOptions
+from eigenstream.options.parsing import non_default_values, only
 from eigenstream_service import schemas
 from eigenstream_service.options import DEFAULT_TAG, StreamFitOptions, Window
 from eigenstream_service.problems import no_stream
@@ -29,17 +31,14 @@ _PREDECESSORS = 3
 class Draft:
     """A model that is ready to be stored."""
 
-    def __init__(self, model: Model, weighed: Weighed, window: Window) -> None:
+    def __init__(self, model: FittedModel, weighed: Weighed, window: Window) -> None:
         self.weighed = weighed
         self._payload = pack(model)
         if len(self._payload) > MOST_BYTES:
             raise TooLarge("model_too_large", "a stored model may take 1 GB; keep fewer components")
-        self._summary = model.summary()
+        self._summary = summary_of(model)
         self._summary["parts"] = [part.name for part, _ in weighed]
-        given = msgspec.structs.asdict(window).items()
-        self._summary["options"] |= {
-            name: value for name, value in given if value not in (None, ())
-        }
+        self._summary["options"] |= non_default_values(window)
 
     def store(self, connection: Connection, stream: Stream, tag: str | None = None) -> str:
         """Add it as the stream's next version, and return its summary."""
@@ -70,7 +69,7 @@ def fit_now(database: Database, name: str, options: StreamFitOptions, retry: Ret
 
 
 def publish(
-    database: Database, settings: Settings, name: str, model: Model, retry: Retry | None
+    database: Database, settings: Settings, name: str, model: FittedModel, retry: Retry | None
 ) -> Reply:
     draft = Draft(model, [], Window())
     with database.write(name) as connection:
@@ -84,7 +83,7 @@ def publish(
 
 def fit(database: Database, stream: Stream, options: StreamFitOptions) -> Draft:
     """Call with the stream's fit lock held."""
-    window = narrowed(Window, options)
+    window = only(Window, options)
     with database.read() as connection:
         if (current := streams.find_by_id(connection, stream.id)) is None:
             raise no_stream(stream.name)
@@ -92,11 +91,11 @@ def fit(database: Database, stream: Stream, options: StreamFitOptions) -> Draft:
         if not weighed and window != Window():
             raise NotPossible("too_few_rows", "no part lies in this window; GET parts lists them")
         moments = window_moments(connection, current, weighed)
-    model = model_of(moments, narrowed(FitOptions, options))
+    model = model_of(moments, only(FitOptions, options))
     return Draft(follow_signs(model, _predecessors(database, stream)), weighed, window)
 
 
-def _predecessors(database: Database, stream: Stream) -> Iterator[Model]:
+def _predecessors(database: Database, stream: Stream) -> Iterator[FittedModel]:
     """The newest models, then the one that readers use. Each is loaded only if it is wanted."""
     with database.read() as connection:
         keys = models.newest(connection, stream.id, _PREDECESSORS)

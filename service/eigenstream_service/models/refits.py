@@ -7,18 +7,15 @@ from collections.abc import Callable
 from itertools import takewhile
 
 import xxhash
-from sqlalchemy import Connection
 
 from eigenstream.data.times import seconds_in
 from eigenstream.errors import EigenstreamError
-from eigenstream.options import narrowed, parse_options
+from eigenstream.options.parsing import only, parse_options
 from eigenstream_service.models import fitting
-from eigenstream_service.options import Refit, StreamFitOptions, Window, settings_of
+from eigenstream_service.options import StreamFitOptions, Window, settings_of
 from eigenstream_service.problems import problem_of
-from eigenstream_service.runtime.offloading import Offload
 from eigenstream_service.store import schedules, streams
 from eigenstream_service.store.database import Database
-from eigenstream_service.store.streams import Stream
 from eigenstream_service.streams.parts import Weighed, parts_in, width_of
 
 #: A refit that its worker did not live to finish is tried again after this long.
@@ -27,19 +24,13 @@ _RETRY_SECONDS = 60
 _log = logging.getLogger(__name__)
 
 
-def reschedule(connection: Connection, stream: Stream, before: Refit | None) -> None:
-    """Call when a stream's settings change. A schedule that is as it was keeps its time."""
-    if (refit := settings_of(stream.settings).refit) != before:
-        schedules.delete(connection, stream.id)
-        if refit is not None:
-            schedules.add(connection, stream.id, time.time() + seconds_in(refit.every))
-
-
-def refit_due(database: Database, offload: Offload, is_stopping: Callable[[], bool]) -> None:
+def refit_due(
+    database: Database, offload: Callable[..., object], is_stopping: Callable[[], bool]
+) -> None:
     with database.read() as connection:
         due = [streams.find_by_id(connection, i) for i in schedules.due(connection, time.time())]
     for stream in takewhile(lambda _: not is_stopping(), filter(None, due)):
-        offload.run(width_of(stream), _refit_unless_fitting, stream.id)
+        offload(width_of(stream), _refit_unless_fitting, stream.id)
 
 
 def _refit_unless_fitting(database: Database, stream_id: int) -> None:
@@ -65,7 +56,7 @@ def _refit(database: Database, stream_id: int) -> None:
     try:
         options = parse_options(StreamFitOptions, refit.options)
         with database.read() as connection:
-            weighed = parts_in(connection, stream, narrowed(Window, options))
+            weighed = parts_in(connection, stream, only(Window, options))
         if weighed and _mark(weighed) != mark:
             draft = fitting.fit(database, stream, options)
             mark = _mark(draft.weighed)

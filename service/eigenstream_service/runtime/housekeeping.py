@@ -1,16 +1,15 @@
 """What each web worker does in the background: compact, expire, refit and start jobs."""
 
 import logging
-import os
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
 
+from eigenstream.data.times import seconds_in
 from eigenstream_service.models.refits import refit_due
 from eigenstream_service.runtime.offloading import Offload
-from eigenstream_service.settings import HANDOVER_VARIABLE, Settings
+from eigenstream_service.runtime.subprocesses import Child
+from eigenstream_service.settings import Settings
 from eigenstream_service.store import jobs, parts, receipts
 from eigenstream_service.store.database import Database
 from eigenstream_service.streams.compaction import compact_due
@@ -41,7 +40,7 @@ class Housekeeping:
         self._database = database
         self._ingest = ingest
         self._offload = offload
-        self._runner: subprocess.Popen[bytes] | None = None
+        self._runner: Child | None = None
         self._stopping = stopping
         chores = (
             (self._watch, _TICK_SECONDS),
@@ -59,7 +58,7 @@ class Housekeeping:
         self._stopping.set()
         self._threads[0].join()  # the one that starts runners
         if self._runner is not None:
-            self._runner.communicate()  # closing its input ends it
+            self._runner.close()
         for thread in self._threads:
             thread.join(_PARTING_SECONDS)  # a refit that takes longer is made again later
 
@@ -81,24 +80,24 @@ class Housekeeping:
         with self._database.read() as connection:
             self._ingest.backlog = sum(part.work for part in parts.backlog(connection))
             waiting = jobs.claimable(connection)
-        if self._runner is not None and self._runner.poll() is not None:
-            self._runner.communicate()
-            self._runner = None
+        if self._runner is not None:
+            try:
+                while self._runner.pipe.poll():
+                    self._ingest.count_rows(self._runner.pipe.recv())
+            except (EOFError, OSError):  # it has ended
+                self._runner.close()
+                self._runner = None
         if waiting and self._runner is None:
-            self._runner = subprocess.Popen(
-                [sys.executable, "-P", "-m", "eigenstream_service.jobs.runner"],
-                stdin=subprocess.PIPE,
-                env=os.environ | {HANDOVER_VARIABLE: self._settings.model_dump_json()},
-            )
+            self._runner = Child(f"{__package__}.job_process", self._settings)
         return False
 
     def _compact(self) -> bool:
-        more = compact_due(self._database, self._offload)
+        more = compact_due(self._database, self._offload.run)
         self._database.tidy(more)
         return more
 
     def _refit(self) -> bool:
-        refit_due(self._database, self._offload, self._stopping.is_set)
+        refit_due(self._database, self._offload.run, self._stopping.is_set)
         return False
 
     def _expire(self) -> bool:
@@ -106,5 +105,6 @@ class Housekeeping:
         now = time.time()
         with self._database.write() as connection:
             jobs.expire(connection, now - _JOB_SECONDS)
-            expired = receipts.expire(connection, now - self._settings.key_seconds, _EXPIRY_BATCH)
+            oldest = now - seconds_in(self._settings.key_lifetime)
+            expired = receipts.expire(connection, oldest, _EXPIRY_BATCH)
         return expired == _EXPIRY_BATCH

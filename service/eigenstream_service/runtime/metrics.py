@@ -1,12 +1,9 @@
-"""Prometheus metrics. Each process counts in a file of its own, and a scrape sums the files.
-
-`serve` names their folder in PROMETHEUS_MULTIPROC_DIR before this is imported.
-"""
+"""Prometheus metrics."""
 
 from collections.abc import Iterator
 from functools import cache
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
@@ -15,26 +12,22 @@ from sqlalchemy.exc import DBAPIError
 from eigenstream_service.store import jobs, parts, streams
 from eigenstream_service.store.database import Database
 
-ROWS_ACCEPTED = Counter("eigenstream_rows_accepted", "Rows added by chunks, Moments and imports.")
-
-_REQUESTS = Histogram(
-    "eigenstream_request_seconds",
-    "The time from a request's headers to its reply.",
-    ("route", "status"),
-    buckets=(0.001, 0.005, 0.01, 0.05, 0.25, 1, 5, 30),
-)
+_BUCKETS = (0.001, 0.005, 0.01, 0.05, 0.25, 1, 5, 30)
 
 
-@cache
-def requests(route: str, status: int) -> Histogram:
-    return _REQUESTS.labels(route, status)
-
-
-def exposition(database: Database) -> bytes:
-    registry = CollectorRegistry()
-    MultiProcessCollector(registry)
-    registry.register(_Stored(database))
-    return generate_latest(registry)
+class Metrics:
+    def __init__(self, database: Database, folder: str | None) -> None:
+        """With a `folder`, each worker counts in a file of its own there, and scrapes sum them."""
+        self.registry = CollectorRegistry()
+        self.registry.register(_Stored(database))
+        if folder:
+            MultiProcessCollector(self.registry, folder)
+        own = None if folder else self.registry
+        meaning = "Rows added by chunks, Moments and imports."
+        self.count_rows = Counter("eigenstream_rows_accepted", meaning, registry=own).inc
+        name, meaning = "eigenstream_request_seconds", "From a request's headers to its reply."
+        seconds = Histogram(name, meaning, ("route", "status"), registry=own, buckets=_BUCKETS)
+        self.requests = cache(seconds.labels)
 
 
 class _Stored(Collector):

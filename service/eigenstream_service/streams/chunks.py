@@ -6,13 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
-from eigenstream.data.gaps import with_gaps_marked
-from eigenstream.data.routing import UNSPLIT, Routing
-from eigenstream.data.rows import Rows
+from eigenstream.data.preparation import Preparation
+from eigenstream.data.routing import UNSPLIT
 from eigenstream.data.schema import Schema, numbered, respell
-from eigenstream.data.selection import select_to_accumulate
 from eigenstream.data.tables import Table
 from eigenstream.errors import Invalid, listing
 from eigenstream.moments.moments import Moments
@@ -61,7 +57,8 @@ async def reduce_rows(
     count, width = table.values.shape
     if not count:
         return Reduced()
-    arguments = (table, options, schema, routing, part)
+    preparation = Preparation(options, schema, drops_empty_columns=schema is None, routing=routing)
+    arguments = (table, preparation, options, part)
     if (
         count * width <= _INLINE_NUMBERS
         and count * width**2 <= _INLINE_PRODUCTS
@@ -71,25 +68,18 @@ async def reduce_rows(
     return await asyncio.to_thread(_reduce, *arguments)
 
 
-def _reduce(
-    table: Table, options: StreamSettings, schema: Schema | None, routing: Routing, part: str
-) -> Reduced:
-    table = with_gaps_marked(table, options.missing_values)
-    selection = select_to_accumulate(table, options, schema, routing.labels)
-    rows, columns = selection.rows(table, options), selection.schema.columns
+def _reduce(table: Table, preparation: Preparation, options: StreamSettings, part: str) -> Reduced:
+    _, selection, split, present = preparation.prepare(table)
     # One chunk cannot tell whether a column is always empty, or holds labels.
-    if schema is None and (empty := np.isnan(rows.values).all(axis=0)).any():
+    if present is not None:
         advice = "the first chunk has no value for it; send one, or leave it out with exclude"
-        raise Invalid("missing_value", advice, 1, columns[empty.argmax()])
+        raise Invalid("missing_value", advice, 1, selection.schema.columns[present.argmin()])
     reduced = Reduced(selection.schema, [selection.names[index] for index in selection.labels])
-    split: dict[str, Rows] = routing.split(
-        table, selection.names, rows, columns, options.missing == "drop"
-    )
-    for name, some in split.items():
-        if name == UNSPLIT and routing.field is not None:
-            reduced.dropped += some.dropped
+    for name, rows in split.items():
+        if name == UNSPLIT and preparation.routing.field is not None:
+            reduced.dropped += rows.dropped
         else:
-            reduced.add(name or part, make_piece(selection.schema, some), options)
+            reduced.add(name or part, make_piece(selection.schema, rows), options)
     return reduced
 
 

@@ -2,9 +2,9 @@
 
 import time
 from bisect import bisect_left
+from collections.abc import Callable
 from itertools import accumulate
 
-from eigenstream_service.runtime.offloading import Offload
 from eigenstream_service.store import parts, streams
 from eigenstream_service.store.database import Database
 from eigenstream_service.store.parts import Backlog
@@ -18,8 +18,11 @@ _ROUND_SECONDS = 0.5
 _ROUND_PIECES = 10_000
 
 
-def compact_due(database: Database, offload: Offload) -> bool:
-    """One round for each part that needs it. Says whether any did."""
+def compact_due(database: Database, offload: Callable[..., object]) -> bool:
+    """One round for each part that needs it. Says whether any did.
+
+    `offload` takes a stream's width, a function of the database, and its further arguments.
+    """
     # The revision check makes a race harmless; the lock only saves the wasted work.
     with database.exclusive("compaction", wait=False) as held:
         if not held:
@@ -29,7 +32,7 @@ def compact_due(database: Database, offload: Offload) -> bool:
         crowded = sum(part.work for part in backlog) > _CROWDED_SECONDS
         due = [part for part in backlog if crowded or _is_due(part)]
         for part in due:
-            offload.run(part.width, compact, part.part_id)
+            offload(part.width, compact, part.part_id)
         return bool(due)
 
 

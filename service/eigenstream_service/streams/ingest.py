@@ -11,7 +11,6 @@ from eigenstream.data.schema import Schema
 from eigenstream.errors import EigenstreamError, NotPossible, quote
 from eigenstream_service.options import StreamSettings, settings_of
 from eigenstream_service.problems import Busy
-from eigenstream_service.runtime import metrics
 from eigenstream_service.schemas import ChunkReply
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import parts, receipts, streams
@@ -49,7 +48,14 @@ Outcome = Reply | EigenstreamError | None
 
 
 class Ingest:
-    def __init__(self, settings: Settings, database: Database, names: NameCache) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        database: Database,
+        names: NameCache,
+        count_rows: Callable[[int], None],
+    ) -> None:
+        self.count_rows = count_rows
         self._settings = settings
         self._database = database
         self._names = names
@@ -96,12 +102,12 @@ class Ingest:
     async def _commit_waiting(self) -> None:
         """Chunks that arrive during one commit share the next."""
         while self._waiting:
-            batch, self._waiting = self._waiting, []
-            chunks = [chunk for chunk, _ in batch]
+            sharing, self._waiting = self._waiting, []
+            chunks = [chunk for chunk, _ in sharing]
             committed = asyncio.wrap_future(self._writer.submit(self._write, chunks))
             await asyncio.wait([committed])
             error = committed.exception()
-            for index, (_, waiter) in enumerate(batch):
+            for index, (_, waiter) in enumerate(sharing):
                 if waiter.done():
                     continue
                 if error is None:
@@ -111,15 +117,15 @@ class Ingest:
 
     def _write(self, chunks: list[Chunk]) -> list[Outcome]:
         with self._database.write(*{chunk.stream_name for chunk in chunks}) as connection:
-            batch = _Batch(self._settings, connection, chunks)
-            outcomes = [batch.outcome(chunk) for chunk in chunks]
-            parts.append(connection, batch.pieces)
-            receipts.add(connection, batch.new_receipts)
-        metrics.ROWS_ACCEPTED.inc(sum(piece.rows for _, piece in batch.pieces))
+            commit = _Commit(self._settings, connection, chunks)
+            outcomes = [commit.outcome(chunk) for chunk in chunks]
+            parts.append(connection, commit.pieces)
+            receipts.add(connection, commit.new_receipts)
+        self.count_rows(int(sum(piece.rows for _, piece in commit.pieces)))
         return outcomes
 
 
-class _Batch:
+class _Commit:
     """One transaction's chunks. A chunk writes nothing until every check on it has passed.
 
     What they all need is looked up at once, since each query is a round trip.

@@ -9,7 +9,7 @@ from eigenstream.data.schema import Schema
 from eigenstream.data.tables import check_values
 from eigenstream.errors import Invalid
 from eigenstream.moments.accumulator import Accumulator, moments_of
-from eigenstream.moments.moments import Moments, merge
+from eigenstream.moments.moments import Moments, empty_moments, merge
 from eigenstream_service.options import Window
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import parts
@@ -85,7 +85,7 @@ def parts_in(connection: Connection, stream: Stream, window: Window) -> Weighed:
 def window_moments(connection: Connection, stream: Stream, weighed: Weighed) -> Moments:
     """Every acknowledged row of those parts. Use the snapshot that listed them."""
     if (schema := parse_schema(stream.schema)) is None:
-        return Moments.empty(Schema())
+        return empty_moments(Schema())
 
     def values() -> Iterator[Rows | Moments]:
         for part, factor in weighed:

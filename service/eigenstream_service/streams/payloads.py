@@ -8,12 +8,14 @@ import math
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from eigenstream.data.rows import Rows
-from eigenstream.data.schema import Schema
-from eigenstream.model.fitted import Model
-from eigenstream.moments.moments import Moments
+from eigenstream.data.schema import Schema, schema_from
+from eigenstream.model.fitted import FittedModel
+from eigenstream.model.records import model_from, record_of
+from eigenstream.moments.moments import Moments, moments_from
 from eigenstream.storage.archive import Record
 
 #: One value of either database holds 1 GB.
@@ -22,12 +24,12 @@ MOST_BYTES = 990_000_000
 _SYMMETRIC = "cross_products"
 
 
-def pack(value: Rows | Moments | Model) -> bytes:
+def pack(value: Rows | Moments | FittedModel) -> bytes:
     if isinstance(value, Rows):
         present = {name: array for name, array in vars(value).items() if hasattr(array, "shape")}
         record = Record("rows", {"dropped": value.dropped}, present)
     else:
-        record = value.to_record()
+        record = record_of(value)
     arrays = {
         name: array[_triangle(len(array))] if name == _SYMMETRIC else np.ascontiguousarray(array)
         for name, array in record.arrays.items()
@@ -52,12 +54,12 @@ def unpack(payload: bytes) -> Any:
             arrays["values"], arrays.get("weights"), arrays.get("counts"), **record.attributes
         )
     if record.kind == "model":
-        return Model.from_record(record)
+        return model_from(record)
     lower = _triangle(len(arrays["mean"]))
     square = np.empty(lower.shape)
     square[lower] = square.T[lower] = arrays[_SYMMETRIC]
     arrays[_SYMMETRIC] = square
-    return Moments.from_record(record)
+    return moments_from(record)
 
 
 @lru_cache(maxsize=4)
@@ -66,9 +68,9 @@ def _triangle(width: int) -> np.ndarray:
 
 
 def schema_text(schema: Schema) -> str:
-    return json.dumps(schema.to_json())
+    return json.dumps(msgspec.to_builtins(schema))
 
 
 @lru_cache(maxsize=1024)
 def parse_schema(text: str | None) -> Schema | None:
-    return None if text is None else Schema.from_json(json.loads(text))
+    return None if text is None else schema_from(json.loads(text))

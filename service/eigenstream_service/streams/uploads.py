@@ -9,7 +9,7 @@ from eigenstream.data.tables import Table
 from eigenstream.errors import EigenstreamError, Unreadable
 from eigenstream.io.formats import CSV, JSON, NPY, Format, ReadContext, gzip_bodies, sniff
 from eigenstream.io.formats.json import json_tables
-from eigenstream.options import ApplyOptions, Names, ReadOptions
+from eigenstream.options import Names, TableOptions
 
 #: Reading this much plain JSON takes a few milliseconds, and holds the GIL on any thread.
 _INLINE_JSON_BYTES = 2**23
@@ -24,7 +24,7 @@ class Upload:
     max_bytes: int
 
     async def read(
-        self, options: ReadOptions | ApplyOptions, schema: Schema | None, columns: Names = ()
+        self, options: TableOptions, schema: Schema | None, columns: Names = ()
     ) -> Table:
         """`schema` and `columns` are what the rows are expected to match."""
         known = schema or Schema()

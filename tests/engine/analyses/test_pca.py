@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eigenstream as es
-from eigenstream.analyses.pca import follow_signs
+from eigenstream.analyses.signs import follow_signs
 from eigenstream.linalg import spectra
 from tests.answers import F4, close, correlated
 

@@ -6,6 +6,7 @@ import xarray
 import zarr
 
 import eigenstream as es
+from eigenstream.storage.archive import FORMAT_VERSION
 from tests.answers import F4, F4_EIGENVALUES, F4_SCORES, ROOT, close, correlated
 
 ROWS = [{"size": a + 1e12, "größe/x": b, "name": "n"} for a, b in correlated(20, 2).tolist()]
@@ -84,7 +85,7 @@ def test_a_newer_format_is_refused(tmp_path):
     es.fit(F4).save(tmp_path / "model.zarr")
     file = tmp_path / "model.zarr/.zattrs"
     attributes = json.loads(file.read_text())
-    attributes["eigenstream"]["format_version"] = 3
+    attributes["eigenstream"]["format_version"] = FORMAT_VERSION + 1
     file.write_text(json.dumps(attributes))
     with pytest.raises(es.EigenstreamError, match="upgrade"):
         es.load(tmp_path / "model.zarr")

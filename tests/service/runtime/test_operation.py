@@ -180,7 +180,7 @@ def test_wide_streams_are_fitted_and_compacted_in_another_process(own_server):
         stream = server.stream("s")
         stream.add(rows)
         refused(stream.post("models", {"n_components": 20}), 422, "too_many_components")
-        for helper in server.children("spawn_main"):
+        for helper in server.children("runtime.offloading"):
             helper.kill()
         eventually(lambda: stream.post("models", {}).is_success)
         truth = np.linalg.svdvals(rows - rows.mean(axis=0))[:19] ** 2 / 19
@@ -188,7 +188,7 @@ def test_wide_streams_are_fitted_and_compacted_in_another_process(own_server):
             ok(stream.get("models/1"))["explained_variance"], truth, rtol=1e-12
         )
         eventually(lambda: ok(stream.get("parts"))["items"][0]["bytes"] > 4 * 2000**2)
-        helpers = server.children("spawn_main")
+        helpers = server.children("runtime.offloading")
         server.process.terminate()
         assert server.process.wait(30) == 0
         assert helpers

@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import closing
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ ROWS = correlated(60, 8) + 1e9
 
 def add(database, *chunks, backlog=0.0):
     async def send():
-        with closing(Ingest(Settings(), database, NameCache(database))) as ingest:
+        with closing(Ingest(Settings(), database, NameCache(database), Mock())) as ingest:
             ingest.backlog = backlog
             uploads = (Upload(npy(rows), NPY, 1000, 10**9) for rows in chunks)
             await asyncio.gather(

@@ -1,43 +1,47 @@
 """A pass that finds the gaps, so that later passes can leave them out or fill them."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace as changed
 
-from eigenstream.compute.folds import Workers, in_groups
+from eigenstream.compute.column_means import ColumnMeans, no_means
+from eigenstream.compute.executor import Executor, add_pairs, in_groups
 from eigenstream.compute.wide.tiles import RowSpan, Tiles
 from eigenstream.data.grids import Box
+from eigenstream.data.schema import with_only
 from eigenstream.io.sources.sparse_matrices import SparseMatrix
 
 _TILE_CELLS = 2**21
 _TASKS = 16
 
 
-def with_gaps_settled(tiles: Tiles, workers: Workers) -> Tiles:
-    missing, (count, width) = tiles.options.missing, tiles.shape
-    if missing == "error" or not (tiles.options.missing_values or _may_have_gaps(tiles)):
+def with_gaps_settled(tiles: Tiles, executor: Executor) -> Tiles:
+    preparation, (count, width) = tiles.preparation, tiles.shape
+    options = preparation.options
+    if options.missing == "error" or not (options.missing_values or _may_have_gaps(tiles)):
         return tiles
     spans = tiles.spans(max(1, _TILE_CELLS // width))
     tallest = max(span.stop - span.start for span in spans)
     boxes = tiles.column_boxes(max(1, _TILE_CELLS // tallest), len(tiles.places))
-    places = [(span, box) for span in spans for box in boxes]
-    found = workers.fold(partial(_survey, tiles), in_groups(places, _TASKS), operator.add)
-    row_gaps, (column_gaps, sums, masses) = found[:count], found[count:].reshape(3, width)
-    if not column_gaps.any():
+    groups = in_groups([(span, box) for span in spans for box in boxes], _TASKS)
+    gaps, means = executor.reduce(partial(_scan, tiles), groups, add_pairs)
+    if not gaps.any():
         return tiles
-    if missing == "mean":
-        # A column with no value keeps its gaps, and is refused with its name.
-        fill = np.divide(sums, masses, np.full(width, np.nan), where=masses > 0)
-        return replace(tiles, fill=fill, has_gaps=True)
-    live = column_gaps < count
-    is_complete = (row_gaps == np.count_nonzero(~live)) & live.any()
-    if is_complete.all():
-        return tiles.keeping(live)
-    counts = is_complete * (1.0 if tiles.counts is None else tiles.counts)
-    return replace(tiles.keeping(live), counts=counts, has_gaps=True)
+    if options.missing == "mean":
+        return replace(tiles, preparation=changed(preparation, means=means.fill), has_gaps=True)
+    present = gaps[count:] < count
+    places = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[tiles.places]
+    tiles = replace(tiles, schema=with_only(tiles.schema, present), places=places)
+    if (is_complete := (gaps[:count] == np.count_nonzero(~present)) & present.any()).all():
+        return tiles
+    vectors = {
+        **preparation.vectors,
+        "counts": is_complete * preparation.vectors.get("counts", 1.0),
+    }
+    return replace(tiles, preparation=changed(preparation, vectors=vectors), has_gaps=True)
 
 
 def _may_have_gaps(tiles: Tiles) -> bool:
@@ -50,18 +54,18 @@ def _may_have_gaps(tiles: Tiles) -> bool:
     return False
 
 
-def _survey(tiles: Tiles, places: Sequence[tuple[RowSpan, Box]]) -> np.ndarray:
-    """Each row's gaps; each column's gaps, the weighted sum of its values, their weight."""
+def _scan(tiles: Tiles, places: Sequence[tuple[RowSpan, Box]]) -> tuple[np.ndarray, ColumnMeans]:
+    """How many gaps each row has, and then each column; and the columns' means if wanted."""
     count, width = tiles.shape
-    found = np.zeros(count + 3 * width)
-    row_gaps, by_column = found[:count], found[count:].reshape(3, width)
+    gaps, total = np.zeros(count + width), no_means(width)
     for span, box in places:
-        values, rows, columns = tiles.raw(span, box), tiles.place_of(span), tiles.columns_in(box)
-        gaps = np.isnan(values)
-        row_gaps[rows] += np.count_nonzero(gaps, axis=1)
-        by_column[0, columns] += np.count_nonzero(gaps, axis=0)
-        if tiles.options.missing == "mean":
-            mass = np.ones(len(values)) if tiles.mass is None else tiles.mass[rows]
-            tiles.check(span, box, values := np.where(gaps, 0, values))
-            by_column[1:, columns] += [mass @ values, mass @ ~gaps]
-    return found
+        values, columns = tiles.raw(span, box), tiles.columns_in(box)
+        is_gap = np.isnan(values)
+        gaps[tiles.place_of(span)] += np.count_nonzero(is_gap, axis=1)
+        gaps[count + columns] += np.count_nonzero(is_gap, axis=0)
+        if tiles.preparation.options.missing == "mean":
+            with tiles.location(span):
+                found = ColumnMeans.of(tiles.rows(span, values), tiles.names_in(box))
+            found += ColumnMeans(total.means[columns], total.masses[columns])
+            total.means[columns], total.masses[columns] = found.means, found.masses
+    return gaps, total

@@ -2,9 +2,8 @@
 
 import math
 
-from eigenstream.compute.accumulating import Progress
 from eigenstream.compute.clusters import current_cluster
-from eigenstream.compute.folds import Workers
+from eigenstream.compute.executor import Executor, Progress
 from eigenstream.compute.memory_plan import DEFAULT_MEMORY
 from eigenstream.compute.wide.choice import choose
 from eigenstream.compute.wide.lanczos import least_basis
@@ -18,7 +17,7 @@ from eigenstream.errors import TooLarge
 from eigenstream.io.sources.sparse_matrices import SparseMatrix
 from eigenstream.linalg.blas import cores
 from eigenstream.linalg.sparse_rows import DENSE_ENOUGH
-from eigenstream.model.fitted import Model
+from eigenstream.model.fitted import FittedModel
 from eigenstream.options import FitOptions
 
 _SPARSE_BLOCK = 16
@@ -27,31 +26,33 @@ _FEWEST_TASKS, _MOST_TASKS = 8, 512
 _TASK_BYTES = 2**28
 
 
-def fit_wide(tiles: Tiles, options: FitOptions, memory: int | None, progress: Progress) -> Model:
+def fit_wide(
+    tiles: Tiles, options: FitOptions, memory: int | None, progress: Progress
+) -> FittedModel:
     cluster = None if tiles.is_private else current_cluster()
     method = choose(*tiles.shape, options, memory)
     if tiles.shape[0]:
-        tiles = with_gaps_settled(tiles, Workers(cores(), cluster, progress))
-    _ = tiles.tally().divisor  # it refuses fewer than two rows
+        tiles = with_gaps_settled(tiles, Executor(cores(), cluster, progress))
+    _ = tiles.tally().group.divisor  # it refuses fewer than two rows
     if method == "krylov":
-        plan, workers = _plan_iteration(tiles, options.n_components or 1, memory)
-        return fit_by_iteration(plan, options, Workers(workers, cluster, progress))
-    boxes, workers = _plan_gram(tiles, memory or DEFAULT_MEMORY)
+        plan, threads = _plan_iteration(tiles, options.n_components or 1, memory)
+        return fit_by_iteration(plan, options, Executor(threads, cluster, progress))
+    boxes, threads = _plan_gram(tiles, memory or DEFAULT_MEMORY)
     most = _most_components(tiles.shape[1], options, memory)
-    return fit_by_row_gram(tiles, options, boxes, Workers(workers, cluster, progress), most)
+    return fit_by_row_gram(tiles, options, boxes, Executor(threads, cluster, progress), most)
 
 
 def _plan_gram(tiles: Tiles, budget: int) -> tuple[list[Box], int]:
     """A task holds its own sum and a box of columns. The merging holds two more sums."""
     count = tiles.shape[0]
     square = 8 * count**2
-    workers = max(1, min(cores(), (budget // 2 - 2 * square) // (square + _BOX_BYTES)))
-    room = max(budget - (workers + 2) * square, budget // 4) // workers
+    threads = max(1, min(cores(), (budget // 2 - 2 * square) // (square + _BOX_BYTES)))
+    room = max(budget - (threads + 2) * square, budget // 4) // threads
     # Joining arrays copies a box, and so does filling its gaps. Decoding needs room as well.
     copies = 1.4 * (1 + (len(tiles.matrices) > 1) + 2 * tiles.has_gaps)
     column_bytes = count * tiles.cell_bytes
     most = max(1, int(room / copies) // column_bytes)
-    return tiles.column_boxes(max(1, _BOX_BYTES // column_bytes), most), workers
+    return tiles.column_boxes(max(1, _BOX_BYTES // column_bytes), most), threads
 
 
 def _most_components(width: int, options: FitOptions, memory: int | None) -> int:
@@ -67,7 +68,7 @@ def _plan_iteration(tiles: Tiles, wanted: int, memory: int | None) -> tuple[Iter
         matrix.stored if isinstance(matrix, SparseMatrix) else math.inf for matrix in tiles.matrices
     )
     is_sparse = stored < DENSE_ENOUGH * count * len(tiles.places)
-    is_sparse &= not (tiles.has_gaps or tiles.options.missing_values)
+    is_sparse &= not (tiles.has_gaps or tiles.preparation.options.missing_values)
     # Small blocks need fewer products in all, and large ones fewer passes. In a sparse product the
     # vectors cost more than the reading; in a dense one they come almost free.
     block = _SPARSE_BLOCK if is_sparse else min(max(32, wanted + 12), 128)
@@ -80,17 +81,17 @@ def _plan_iteration(tiles: Tiles, wanted: int, memory: int | None) -> tuple[Iter
             "memory_budget", f"{message}, and memory is {memory / 1e6:,.0f} MB; raise it"
         )
     basis = min(budget // 3 // vector, 4 * wanted + 24 * block)
-    workers = max(1, min(cores(), budget // 3 // (3 * vector * block)))
-    block_bytes = max(budget // 5 // workers, 2**16)
+    threads = max(1, min(cores(), budget // 3 // (3 * vector * block)))
+    block_bytes = max(budget // 5 // threads, 2**16)
     size = sum(matrix.size * matrix.unit_bytes for matrix in tiles.matrices)
     tasks = min(max(_FEWEST_TASKS, size // _TASK_BYTES), _MOST_TASKS)
     if is_sparse:
         spans = tiles.spans(math.ceil(count / tasks))
-        return Iteration(SparseRows(tiles, block_bytes), spans, tasks, block, basis), workers
+        return Iteration(SparseRows(tiles, block_bytes), spans, tasks, block, basis), threads
     row_bytes = len(tiles.places) * tiles.cell_bytes
     spans = tiles.spans(max(1, min(4 * _BOX_BYTES, block_bytes, size // tasks) // row_bytes))
     tallest = max(span.stop - span.start for span in spans)
     boxes = tiles.column_boxes(
         max(1, min(4 * _BOX_BYTES, block_bytes) // (tallest * tiles.cell_bytes)), len(tiles.places)
     )
-    return Iteration(DenseRows(tiles, boxes, block_bytes), spans, tasks, block, basis), workers
+    return Iteration(DenseRows(tiles, boxes, block_bytes), spans, tasks, block, basis), threads

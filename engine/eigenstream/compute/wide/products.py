@@ -1,25 +1,25 @@
-"""Many rows and many columns: Dask passes that multiply by the covariance matrix, never formed."""
+"""Many rows and many columns: passes that multiply by the covariance matrix, never formed."""
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from eigenstream.analyses.pca import Scaling, assemble
-from eigenstream.compute.folds import Workers, in_groups
+from eigenstream.analyses.pca import assemble
+from eigenstream.analyses.scaling import Scaling
+from eigenstream.compute.executor import Executor, in_groups
 from eigenstream.compute.wide.lanczos import largest_eigenpairs
 from eigenstream.compute.wide.tiles import RowSpan, Tiles
 from eigenstream.data.grids import Box
 from eigenstream.data.schema import Schema
-from eigenstream.errors import error_location
 from eigenstream.linalg.centring import subtract_row
 from eigenstream.linalg.sparse_rows import as_float64, shifted, transposed
-from eigenstream.model.fitted import Model
-from eigenstream.moments.accumulator import Accumulator
-from eigenstream.moments.moments import Moments, merge
+from eigenstream.model.fitted import FittedModel
+from eigenstream.moments.column_statistics import ColumnStatistics, measure, statistics_of
+from eigenstream.moments.moments import empty_moments
 from eigenstream.options import FitOptions
 
 _TILE_NUMBERS = 2**18
@@ -35,26 +35,13 @@ class DenseRows:
     #: What a task may hold of one span. A larger span is read twice in each pass.
     block_bytes: int
 
-    def spread(self, spans: Sequence[RowSpan]) -> Moments:
-        """The spans' Moments, with only the diagonal of the cross-products."""
+    def spread(self, spans: Sequence[RowSpan]) -> ColumnStatistics:
         tiles, facts = self.tiles, np.empty((3, self.tiles.shape[1]))
         for box in self.boxes:
-            columns = tiles.columns_in(box)
-            names = tuple(tiles.schema.columns[place] for place in columns)
-            accumulator = Accumulator(Schema(names), diagonal=True)
-            for span in spans:
-                values = tiles.read(span, box)
-                with error_location(span.start, tiles.matrices[span.matrix].file):
-                    accumulator.add(tiles.rows(span, values))
-            found = accumulator.finish()
-            facts[:, columns] = found.mean, found.mean_remainder, found.cross_products
-        return replace(
-            found,
-            schema=tiles.schema,
-            mean=facts[0],
-            mean_remainder=facts[1],
-            cross_products=facts[2],
-        )
+            blocks = ((span, tiles.read(span, box)) for span in spans)
+            found = _measured(tiles, Schema(tiles.names_in(box)), blocks)
+            facts[:, tiles.columns_in(box)] = found.group.origin, found.group.offset, found.squares
+        return found.of_columns(tiles.schema, facts)
 
     def product(
         self, scaling: Scaling, vectors: np.ndarray, spans: Sequence[RowSpan]
@@ -86,7 +73,7 @@ class DenseRows:
                 scores[rows] += np.dot(tile, own)
                 # The last box's tiles complete their rows' scores, so they are used again at once.
                 if index == len(places) - 1:
-                    scores[rows] *= 1 if mass is None else mass[span]
+                    scores[rows] *= 1 if mass is None else mass[rows]
                     total[columns] += np.dot(tile.T, scores[rows])
         for index, columns in enumerate(places[:-1]):
             for rows, tile in centred(index):
@@ -101,12 +88,8 @@ class SparseRows:
     tiles: Tiles
     block_bytes: int
 
-    def spread(self, spans: Sequence[RowSpan]) -> Moments:
-        accumulator, tiles = Accumulator(self.tiles.schema, diagonal=True), self.tiles
-        for span, rows in self._blocks(spans):
-            with error_location(span.start, tiles.matrices[span.matrix].file):
-                accumulator.add_sparse(tiles.rows(span, rows))
-        return accumulator.finish()
+    def spread(self, spans: Sequence[RowSpan]) -> ColumnStatistics:
+        return _measured(self.tiles, self.tiles.schema, self._blocks(spans))
 
     def product(
         self, scaling: Scaling, vectors: np.ndarray, spans: Sequence[RowSpan]
@@ -147,11 +130,11 @@ class Iteration:
     basis: int
 
 
-def fit_by_iteration(plan: Iteration, options: FitOptions, workers: Workers) -> Model:
+def fit_by_iteration(plan: Iteration, options: FitOptions, executor: Executor) -> FittedModel:
     groups = in_groups(plan.spans, plan.tasks)
-    moments = workers.fold(plan.rows.spread, groups, merge)
-    moments = replace(moments, dropped=moments.dropped + plan.rows.tiles.dropped)
-    scaling, width = Scaling.of(moments, options), len(moments.columns)
+    found = executor.reduce(plan.rows.spread, groups, operator.add)
+    statistics = replace(found, dropped=found.dropped + plan.rows.tiles.dropped)
+    scaling, width = Scaling.of(statistics, options, found.schema), len(found.squares)
     varying = np.flatnonzero(scaling.variances)
     # At a trace of 1, nothing that the iteration squares can overflow.
     stretch = scaling.stretch[varying] / np.sqrt(scaling.variances.sum())
@@ -159,22 +142,31 @@ def fit_by_iteration(plan: Iteration, options: FitOptions, workers: Workers) -> 
     def product(block: np.ndarray) -> np.ndarray:
         vectors = np.zeros((width, len(block)))
         vectors[varying] = (block * stretch).T
-        total = workers.fold(partial(plan.rows.product, scaling, vectors), groups, operator.add)
-        images: np.ndarray = total[varying].T * (stretch / moments.divisor)
+        total = executor.reduce(partial(plan.rows.product, scaling, vectors), groups, operator.add)
+        images: np.ndarray = total[varying].T * (stretch / statistics.group.divisor)
         return images
 
-    found = largest_eigenpairs(
-        product, len(varying), options.n_components or 1, plan.block, plan.basis
-    )
+    wanted = options.n_components or 1
+    pairs = largest_eigenpairs(product, len(varying), wanted, plan.block, plan.basis)
 
     def axes(kept: int) -> np.ndarray:
         components = np.zeros((kept, width))
-        components[:, varying] = found.vectors
+        components[:, varying] = pairs.vectors
         return components
 
-    eigenvalues = np.maximum(found.values, 0) * scaling.variances.sum()
-    how = {"method": "krylov", "passes": found.passes + 1, "residual": found.residual}
-    return assemble(moments, options, scaling, eigenvalues, axes, width, **how)
+    eigenvalues = np.maximum(pairs.values, 0) * scaling.variances.sum()
+    how = {"method": "krylov", "passes": pairs.passes + 1, "residual": pairs.residual}
+    return assemble(statistics, options, scaling, eigenvalues, axes, width, **how)
+
+
+def _measured(
+    tiles: Tiles, schema: Schema, blocks: Iterable[tuple[RowSpan, Any]]
+) -> ColumnStatistics:
+    total = statistics_of(empty_moments(schema))
+    for span, values in blocks:
+        with tiles.location(span):
+            total += measure(schema, tiles.rows(span, values))
+    return total
 
 
 def _centred_tiles(values: np.ndarray, mean: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

@@ -5,22 +5,23 @@ One pass over blocks of columns adds it up. A second turns its eigenvectors into
 
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from eigenstream.analyses.column_weights import weights_for
-from eigenstream.analyses.pca import Scaling, assemble, stretch_of
-from eigenstream.compute.folds import Workers, in_groups
+from eigenstream.analyses.pca import assemble
+from eigenstream.analyses.scaling import Scaling, stretch_of
+from eigenstream.compute.executor import Executor, add_pairs, in_groups
 from eigenstream.compute.wide.tiles import Tiles
 from eigenstream.data.grids import Box
-from eigenstream.data.tables import MAX_VALUE
+from eigenstream.data.tables import MAX_VALUE, check_values
 from eigenstream.linalg.centring import buffer_like, centre, subtract_row
 from eigenstream.linalg.gram import add_gram, mirror
 from eigenstream.linalg.spectra import spectrum
-from eigenstream.model.fitted import Model
-from eigenstream.moments.moments import Moments, two_sum
+from eigenstream.model.fitted import FittedModel
+from eigenstream.moments.pooling import Group, two_sum
 from eigenstream.options import FitOptions
 
 _TASKS = 16
@@ -38,7 +39,7 @@ class _Columns:
     tiles: Tiles
     options: FitOptions
     column_weights: np.ndarray
-    tally: Moments
+    group: Group
 
     def gram(self, boxes: Sequence[Box]) -> tuple[np.ndarray, Facts]:
         """ZZᵀ over these columns; and their means, the means' remainders and their squares."""
@@ -54,9 +55,9 @@ class _Columns:
             facts.append((columns, np.array([mean, remainder, squares])))
             if not self.options.center:
                 buffer += mean if mass is None else np.outer(np.sqrt(mass), mean)
-                squares = squares + self.tally.weight * mean**2
+                squares = squares + self.group.weight * mean**2
             if self.options.standardize or self.options.column_weights is not None:
-                variances = squares / self.tally.divisor
+                variances = squares / self.group.divisor
                 buffer *= stretch_of(variances, self.column_weights[columns], self.options)
             add_gram(total, buffer, of_rows=True)
         return total, facts
@@ -87,7 +88,7 @@ class _Columns:
         room = np.empty(count * step)
         for box in boxes:
             stacked = [tiles.read(span, box) for span in tiles.whole_spans()]
-            check = partial(self._check, box, stacked)
+            check = partial(_check, tiles, box, stacked)
             values = stacked[0] if len(stacked) == 1 else np.concatenate(stacked)
             if tiles.mass is not None and count < len(values):
                 check()  # a row of no weight must be sound too
@@ -95,53 +96,35 @@ class _Columns:
             columns = tiles.columns_in(box)
             for start in range(0, len(columns), step):
                 tile = values[:, start : start + step]
-                yield (
-                    columns[start : start + step],
-                    tile,
-                    buffer_like(room, tile),
-                    check,
-                )
+                yield columns[start : start + step], tile, buffer_like(room, tile), check
             del stacked, values, check, tile  # before the next box is read
-
-    def _check(self, box: Box, stacked: list[np.ndarray]) -> None:
-        for span, values in zip(self.tiles.whole_spans(), stacked, strict=True):
-            self.tiles.check(span, box, values)
 
 
 def fit_by_row_gram(
-    tiles: Tiles, options: FitOptions, boxes: list[Box], workers: Workers, most_components: int
-) -> Model:
+    tiles: Tiles, options: FitOptions, boxes: list[Box], executor: Executor, most_components: int
+) -> FittedModel:
     width, tally = tiles.shape[1], tiles.tally()
-    divisor = tally.divisor
-    columns = _Columns(
-        tiles, options, weights_for(options, tiles.schema, tiles.schema.columns), tally
-    )
-    groups = in_groups(boxes, 1 if workers.is_alone else _TASKS)
-    gram, facts = workers.fold(columns.gram, groups, _add)
-    mean, remainder, squares = _gathered(facts, width)
-    moments = replace(
-        tally, schema=tiles.schema, mean=mean, mean_remainder=remainder, cross_products=squares
-    )
-    scaling = Scaling.of(moments, options)
+    weights = weights_for(options, tiles.schema, tiles.schema.columns)
+    columns = _Columns(tiles, options, weights, tally.group)
+    groups = in_groups(boxes, 1 if executor.is_alone else _TASKS)
+    gram, facts = executor.reduce(columns.gram, groups, add_pairs)
+    statistics = tally.of_columns(tiles.schema, _gathered(facts, width))
+    scaling = Scaling.of(statistics, options, tiles.schema)
     mirror(gram)
-    gram /= divisor
+    gram /= tally.group.divisor
     eigenvalues, vectors = spectrum(gram, width, options.n_components)
     del gram
 
     def axes(kept: int) -> np.ndarray:
         leading = np.ascontiguousarray(vectors(kept))
         found = _gathered(
-            workers.fold(partial(columns.axes, scaling, leading), groups, operator.add), width
+            executor.reduce(partial(columns.axes, scaling, leading), groups, operator.add), width
         )
         return _orthonormal(found)
 
     return assemble(
-        moments, options, scaling, eigenvalues, axes, most_components, method="gram", passes=2
+        statistics, options, scaling, eigenvalues, axes, most_components, method="gram", passes=2
     )
-
-
-def _add(a: tuple[np.ndarray, Facts], b: tuple[np.ndarray, Facts]) -> tuple[np.ndarray, Facts]:
-    return a[0] + b[0], a[1] + b[1]
 
 
 def _gathered(facts: Facts, width: int) -> np.ndarray:
@@ -159,3 +142,9 @@ def _orthonormal(axes: np.ndarray) -> np.ndarray:
     for start in range(0, axes.shape[1], 4096):
         axes[:, start : start + 4096] = correction @ axes[:, start : start + 4096]
     return axes
+
+
+def _check(tiles: Tiles, box: Box, stacked: list[np.ndarray]) -> None:
+    for span, values in zip(tiles.whole_spans(), stacked, strict=True):
+        with tiles.location(span):
+            check_values(values, tiles.names_in(box))

@@ -1,58 +1,53 @@
 """Any batches as Tiles. Those that cannot be read by columns, or twice, are copied to disk."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from msgspec.structs import replace as changed
 
-from eigenstream.compute.accumulating import Progress
-from eigenstream.compute.memory_plan import block_bytes_for
-from eigenstream.compute.walks import wrong_length
+from eigenstream.compute.batches import BatchReduction
+from eigenstream.compute.executor import Progress
+from eigenstream.compute.walks import Walk
 from eigenstream.compute.wide.tiles import Tiles
-from eigenstream.data.gaps import with_gaps_marked
-from eigenstream.data.rows import Rows
-from eigenstream.data.schema import Schema, positions
-from eigenstream.data.selection import select_to_accumulate
+from eigenstream.data.gaps import filled
+from eigenstream.data.preparation import Preparation, Prepared
+from eigenstream.data.routing import UNSPLIT
+from eigenstream.data.rows import check_one_for_each_row
+from eigenstream.data.schema import positions
 from eigenstream.data.tables import MAX_FIELDS, Table, check_values
-from eigenstream.errors import Invalid, error_location
+from eigenstream.errors import Invalid
 from eigenstream.io.formats import npy_tables
-from eigenstream.io.sources.blocks import Block, Source
+from eigenstream.io.sources.blocks import Source
 from eigenstream.io.sources.matrices import ArrayLayout, Matrix, SlicedMatrix, unnamed_axes
 from eigenstream.io.sources.npy_files import NpyFile
 from eigenstream.io.sources.sparse_matrices import SparseMatrix
-from eigenstream.options import SourceOptions
 from eigenstream.storage.locations import Entry
 
 
 def stacked(
     batches: Iterable[Source | Table],
-    options: SourceOptions,
-    vectors: Mapping[str, np.ndarray],
+    preparation: Preparation,
+    absent_chunks: str,
     progress: Progress,
     stack: ExitStack,
 ) -> Tiles:
     """A list's arrays are read in place if they can be."""
-    if (
-        isinstance(batches, list)
-        and _are_alike(batches)
-        and not _needs_whole_rows(options, batches)
-    ):
-        selection = select_to_accumulate(batches[0].layout.template, options, None)
-        places = np.full(len(selection.names), -1)
-        chosen = positions(selection.schema.columns, selection.names)
-        places[list(chosen)] = np.arange(len(chosen))
-        tiles = Tiles(batches, selection.schema, options, places)
-    else:
-        tiles = _copied(batches, options, progress, stack)
-    for name, vector in vectors.items():
-        if len(vector) != tiles.shape[0]:
-            raise wrong_length(name, vector)
-    given: Any = vectors
-    return replace(tiles, **given)
+    options = preparation.options
+    if isinstance(batches, list) and _are_alike(batches):
+        skips = absent_chunks == "skip" and not all(isinstance(m, SparseMatrix) for m in batches)
+        if not (options.weights or options.counts or options.required or skips):
+            return _in_place(batches, preparation)
+    path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eigenstream-")), "rows.npy")
+    with path.open("wb") as file:
+        copying = changed(preparation, keeps_gaps=True), partial(_CopyWalk, file)
+        tiles = BatchReduction(*copying, None, None, progress).run(map(_unless_sparse, batches))
+    assert tiles is not None  # a fit is found to be wide from its first rows
+    return tiles
 
 
 def _are_alike(batches: Sequence[Any]) -> bool:
@@ -62,67 +57,50 @@ def _are_alike(batches: Sequence[Any]) -> bool:
     return all(other == first for other in others)
 
 
-def _needs_whole_rows(options: SourceOptions, matrices: Sequence[Any]) -> bool:
-    skips = options.absent_chunks == "skip" and not all(
-        isinstance(m, SparseMatrix) for m in matrices
-    )
-    return bool(options.weights or options.counts or options.required or skips)
+def _in_place(matrices: list[Matrix], preparation: Preparation) -> Tiles:
+    schema = preparation.schema_of(matrices[0].layout.template)
+    places = np.full(len(schema.fields), -1)
+    places[list(positions(schema.columns, schema.fields))] = np.arange(len(schema.columns))
+    tiles = Tiles(matrices, schema, preparation, places)
+    for name, vector in preparation.vectors.items():
+        check_one_for_each_row(name, vector, tiles.shape[0])
+    return tiles
 
 
-def _copied(
-    batches: Iterable[Source | Table], options: SourceOptions, progress: Progress, stack: ExitStack
-) -> Tiles:
-    path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eigenstream-")), "rows.npy")
-    schema: Schema | None = None
-    weighing: list[Rows] = []
-    count = dropped = 0
-    with path.open("wb") as file:
-        for block in _blocks(batches, progress):
-            dropped += block.skipped
-            if not len(block.table.values):
-                continue
-            with error_location(block.first if block.file else count + dropped, block.file):
-                table = with_gaps_marked(block.table, options.missing_values)
-                selection = select_to_accumulate(table, options, schema)
-                rows = selection.rows(table, options)
-                # Checked now, while the rows still know their place.
-                gaps = np.isnan(rows.values) & (options.missing != "error")
-                check_values(np.where(gaps, 0, rows.values), selection.schema.columns)
-            if schema is None:
-                schema = selection.schema
-                file.write(npy_tables.header((0, len(schema.columns)), np.dtype("f8")))
-            file.write(np.ascontiguousarray(rows.values, "f8").data)
-            weighing.append(replace(rows, values=np.empty(0)))
-            count += len(rows.values)
-        schema = schema or Schema(("",))
-        shape = (count, len(schema.columns))
+def _unless_sparse(batch: Source | Table) -> Source | Table:
+    if isinstance(batch, SparseMatrix):
+        raise Invalid(
+            "unsupported_source",
+            "sparse rows this wide are read several times, so they must be one matrix or a "
+            "list of like ones; give weights and counts as vectors",
+        )
+    return batch
+
+
+class _CopyWalk(Walk[Tiles]):
+    def __init__(self, file: IO[bytes], preparation: Preparation) -> None:
+        super().__init__(preparation)
+        self._file = file
+        self._weights_and_counts: list[np.ndarray] = []
+        file.write(npy_tables.header((0, len(self.schema.columns)), np.dtype("f8")))
+
+    def take(self, prepared: Prepared) -> None:
+        rows, allows_gaps = prepared.parts[UNSPLIT], self.preparation.options.missing != "error"
+        # Checked now, while the rows still know their place.
+        check_values(filled(rows.values) if allows_gaps else rows.values, self.schema.columns)
+        self._file.write(np.ascontiguousarray(rows.values, "f8").data)
+        if not rows.is_plain:  # copied, since they may be columns of a block that is reused
+            self._weights_and_counts.append(np.array(rows.weights_and_counts()))
+
+    def finish(self) -> Tiles:
+        file, shape = self._file, (self.seen - self.lost, len(self.schema.columns))
+        entry = Entry(file.name, file.tell())
         file.seek(0)
         file.write(npy_tables.header(shape, np.dtype("f8")))
-    copy = SlicedMatrix(
-        NpyFile(Entry(str(path), path.stat().st_size)),
-        ArrayLayout(unnamed_axes(shape), None, MAX_FIELDS),
-    )
-    copy.is_private = True
-    joined: Any = {
-        name: np.concatenate([getattr(rows, name) for rows in weighing])
-        for name in ("weights", "counts")
-        if getattr(options, name) and weighing
-    }
-    return Tiles([copy], schema, options, np.arange(shape[1]), dropped=dropped, **joined)
-
-
-def _blocks(batches: Iterable[Source | Table], progress: Progress) -> Iterator[Block]:
-    for batch in batches:
-        if isinstance(batch, Table):
-            yield Block(batch)
-            continue
-        if isinstance(batch, SparseMatrix):
-            raise Invalid(
-                "unsupported_source",
-                "sparse rows this wide are read several times, so they must be one matrix or a "
-                "list of like ones; give weights and counts as vectors",
-            )
-        with error_location(0, batch.file):
-            for block in batch.blocks(0, batch.size, block_bytes_for(None)):
-                yield block
-                progress(block.end, batch.size)
+        file.flush()
+        copy = SlicedMatrix(NpyFile(entry), ArrayLayout(unnamed_axes(shape), None, MAX_FIELDS))
+        copy.is_private = True
+        vectors = np.hstack(self._weights_and_counts) if self._weights_and_counts else ()
+        named = dict(zip(("weights", "counts"), vectors, strict=False))
+        preparation = changed(self.preparation, vectors=named)
+        return Tiles([copy], self.schema, preparation, np.arange(shape[1]), self.lost)

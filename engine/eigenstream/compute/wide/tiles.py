@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
-from eigenstream.data.gaps import with_gaps_marked
+from eigenstream.data.gaps import filled, with_gaps_marked
 from eigenstream.data.grids import Box, boxes, sides
+from eigenstream.data.preparation import Preparation
 from eigenstream.data.rows import Rows
 from eigenstream.data.schema import Schema
-from eigenstream.data.tables import Table, check_values
+from eigenstream.data.tables import Table
 from eigenstream.errors import error_location
 from eigenstream.io.sources.matrices import DaskMatrix, Matrix
-from eigenstream.moments.accumulator import moments_of
-from eigenstream.moments.moments import Moments
-from eigenstream.options import SourceOptions
+from eigenstream.moments.column_statistics import ColumnStatistics, measure
+from eigenstream.options import Names
 
 
 class RowSpan(NamedTuple):
@@ -34,16 +34,13 @@ class RowSpan(NamedTuple):
 class Tiles:
     matrices: Sequence[Matrix]
     schema: Schema
-    options: SourceOptions
+    #: Its gap markers and means apply to each tile. Its `vectors` have every row's weight and
+    #: count, and a row that is left out has a count of 0.
+    preparation: Preparation
     #: Each field's place among the columns, or −1.
     places: np.ndarray
-    #: A value for each row, if there are any. A row that is left out has a count of 0.
-    weights: np.ndarray | None = None
-    counts: np.ndarray | None = None
     #: Rows that were left out before these arrays were made.
     dropped: int = 0
-    #: What each column's gaps are filled with.
-    fill: np.ndarray | None = field(default=None, repr=False)
     has_gaps: bool = False
 
     @cached_property
@@ -65,21 +62,19 @@ class Tiles:
 
     @cached_property
     def mass(self) -> np.ndarray | None:
-        vectors = [vector for vector in (self.weights, self.counts) if vector is not None]
+        vectors = list(self.preparation.vectors.values())
         return np.prod(vectors, axis=0) if vectors else None
 
-    def tally(self) -> Moments:
-        """The rows' count and weights, as the Moments of a column of zeros."""
-        rows = Rows(
-            np.broadcast_to(0.0, (self.shape[0], 1)), self.weights, self.counts, self.dropped
-        )
-        return moments_of(Schema(("",)), [rows])
+    def tally(self) -> ColumnStatistics:
+        """The rows' count and weights, as the statistics of a column of zeros."""
+        found = measure(Schema(("",)), self._weighted(np.broadcast_to(0.0, (self.shape[0], 1))))
+        return replace(found, dropped=found.dropped + self.dropped)
 
     def place_of(self, span: RowSpan) -> slice:
         return slice(self.offsets[span.matrix] + span.start, self.offsets[span.matrix] + span.stop)
 
     def rows(self, span: RowSpan, values: np.ndarray) -> Rows:
-        return Rows(values, self.weights, self.counts).beside(self.place_of(span), values)
+        return self._weighted(values).beside(self.place_of(span), values)
 
     def spans(self, least_rows: int) -> list[RowSpan]:
         """Whole chunks, joined until they are that tall."""
@@ -115,26 +110,27 @@ class Tiles:
         chosen: np.ndarray = places[places >= 0]
         return chosen
 
+    def names_in(self, box: Box) -> Names:
+        return tuple(self.schema.columns[place] for place in self.columns_in(box))
+
     def raw(self, span: RowSpan, box: Box) -> np.ndarray:
         """The chosen columns of a box, with NaN for gaps."""
         matrix, chosen = self.matrices[span.matrix], self._places_in(box) >= 0
         with error_location(0, matrix.file):
             values = matrix.tile(span.start, span.stop, box)
         values = values if chosen.all() else values[:, chosen]
-        return with_gaps_marked(Table(values), self.options.missing_values).values
+        return with_gaps_marked(Table(values), self.preparation.options.missing_values).values
 
     def read(self, span: RowSpan, box: Box) -> np.ndarray:
         """With gaps filled. A row that was left out for one keeps its place, and weighs nothing."""
         values = self.raw(span, box)
         if not self.has_gaps:
             return values
-        fill = 0 if self.fill is None else self.fill[self.columns_in(box)]
-        return np.where(np.isnan(values), fill, values)
+        means = self.preparation.means
+        return filled(values, 0 if means is None else means[self.columns_in(box)])
 
-    def check(self, span: RowSpan, box: Box, values: np.ndarray) -> None:
-        names = tuple(self.schema.columns[place] for place in self.columns_in(box))
-        with error_location(span.start, self.matrices[span.matrix].file):
-            check_values(values, names)
+    def location(self, span: RowSpan) -> error_location:
+        return error_location(span.start, self.matrices[span.matrix].file)
 
     def whole_spans(self) -> Iterator[RowSpan]:
         return (
@@ -143,12 +139,9 @@ class Tiles:
             if matrix.size
         )
 
-    def keeping(self, live: np.ndarray) -> "Tiles":
-        """Without the columns that have no value."""
-        names = np.array(self.schema.columns, object)
-        schema = replace(self.schema, columns=tuple(names[live]), masked=tuple(names[~live]))
-        moved = np.append(np.where(live, np.cumsum(live) - 1, -1), -1)
-        return replace(self, schema=schema, places=moved[self.places])
+    def _weighted(self, values: np.ndarray) -> Rows:
+        vectors = self.preparation.vectors
+        return Rows(values, vectors.get("weights"), vectors.get("counts"))
 
     def _places_in(self, box: Box) -> np.ndarray:
         return self.places.reshape(sides(self.matrices[0].layout.feature_box))[box].ravel()

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from eigenstream.data.tables import MAX_FIELDS
 from eigenstream.errors import TooLarge
-from eigenstream.options import ApplyOptions, Names, ReadOptions
+from eigenstream.options import Names, TableOptions
 
 
 @dataclass(frozen=True)
 class ReadContext:
-    options: ReadOptions | ApplyOptions
+    options: TableOptions
     #: The names that earlier rows had. They settle whether a line of numbers is a header.
     fields: Names = ()
     max_columns: int = MAX_FIELDS

@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
-from eigenstream.data.tables import Table
-from eigenstream.linalg.sparse_rows import dense_tiles, is_sparse
+from eigenstream.data.tables import Cells, Table
 
 BLOCK_BYTES = 2**23
 
@@ -55,13 +55,15 @@ class Source(ABC):
         """In order, in blocks of about `block_bytes` at most, each valid until the next."""
 
     def run(self, start: int, stop: int, block_bytes: int) -> Iterable[Block]:
-        """`blocks`, in a form that a Dask task can be given."""
+        """`blocks`, in a form that can be sent to another process."""
         return _Run(self, start, stop, block_bytes)
+
+    def next_row_start(self, position: int) -> int:
+        """The first place from this cut on that is sure not to lie inside a row."""
+        return position
 
 
 class _Run:
-    """A plain class, since Dask would take a dataclass apart."""
-
     def __init__(self, source: Source, *span: int) -> None:
         self._source = source
         self._span = span
@@ -70,11 +72,17 @@ class _Run:
         return self._source.blocks(*self._span)
 
 
-def dense_blocks(block: Block) -> Iterator[Block]:
-    """A sparse block as tiles, each valid until the next. Any other as it is."""
-    if not is_sparse(block.table.values):
+def split_block(block: Block, most_rows: int) -> Iterator[Block]:
+    table = block.table
+    if (count := table.values.shape[0]) <= most_rows:
         yield block
         return
-    for start, tile in dense_tiles(block.table.values):
-        first = block.first + start
-        yield Block(replace(block.table, values=tile), first, first + len(tile), block.file)
+    cells = cache(table.cells)
+
+    def read_cells(rows: slice, fields: Sequence[int]) -> list[Cells]:
+        return [column[rows] for column in cells(tuple(fields))]
+
+    for start in range(0, count, most_rows):
+        rows = slice(start, start + most_rows)
+        some = replace(table, values=table.values[rows], read_cells=partial(read_cells, rows))
+        yield block._replace(table=some, first=block.first + start)

@@ -156,7 +156,7 @@ class DaskMatrix(Matrix):
 
     @property
     def is_small(self) -> bool:
-        return False  # only one graph shares the work that its chunks have in common
+        return False  # its chunks are computed in one graph, however few they are
 
     def footprint(self, block_bytes: int) -> int:
         return 2 * max(self._chunk_bytes, block_bytes)

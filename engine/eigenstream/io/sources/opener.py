@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from eigenstream.data.frames import as_table, is_dask_array, is_frame
-from eigenstream.data.grids import Axis
+from eigenstream.data.grids import Axis, feature_dims_like
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_COLUMNS, Table
 from eigenstream.data.xarrays import axes_of, data_array, is_xarray
@@ -31,17 +31,16 @@ from eigenstream.io.sources.npy_files import NpyFile
 from eigenstream.io.sources.sparse_matrices import CsrInMemory
 from eigenstream.io.sources.table_files import TableFile, TableFiles
 from eigenstream.linalg.sparse_rows import is_sparse
-from eigenstream.model.containers import feature_dims_like
-from eigenstream.options import SourceOptions
+from eigenstream.options import ArrayOptions
 from eigenstream.storage.locations import S3, Entry, entries
 from eigenstream.storage.zarr_nodes import open_node
 
 
 @dataclass(frozen=True)
 class Opener:
-    """How to open sources. `schema` is what earlier rows fixed, if anything."""
+    """Opens sources as batches. `schema` is what earlier rows fixed, if anything."""
 
-    options: SourceOptions
+    options: ArrayOptions
     schema: Schema | None = None
     max_columns: int = MAX_COLUMNS
     #: Keeps stores open for those who read them again. Otherwise each closes when it is left.
@@ -52,7 +51,7 @@ class Opener:
             yield source
         elif isinstance(source, str | os.PathLike):
             yield from self._at(os.fspath(source))
-        elif type(source).__module__.startswith("zarr."):
+        elif is_zarr(source):
             yield self._zarr(source)
         elif is_xarray(source):
             array = data_array(source, self.options.variable)
@@ -60,7 +59,7 @@ class Opener:
         elif is_sparse(source):
             rows = as_table(source).values
             yield CsrInMemory(rows, ArrayLayout(unnamed_axes(rows.shape), None, self.max_columns))
-        elif _is_one_table(source):
+        elif is_one_table(source):
             yield as_table(source, self.options.variable)
         elif hasattr(source, "shape") and hasattr(source, "dtype"):
             is_plain = isinstance(source, np.ndarray) and source.ndim == 2
@@ -159,8 +158,14 @@ def _local_zip(entry: Entry, stack: ExitStack) -> str:
     return copy.name
 
 
-def _is_one_table(source: Any) -> bool:
+def is_zarr(source: Any) -> bool:
+    return type(source).__module__.startswith("zarr.")
+
+
+def is_one_table(source: Any) -> bool:
     if isinstance(source, list | tuple):
+        if source and isinstance(source[0], str):  # a path, or the label that starts a row
+            return 0 in map(_depth, source)
         return not source or _depth(source[0]) < 2
     return is_frame(source) or isinstance(source, Mapping) or getattr(source, "ndim", None) == 1
 

@@ -136,6 +136,9 @@ class TableFiles(Source):
         # The text in several forms, and up to four times its size in numbers.
         return 20 * TEXT_BLOCK
 
+    def next_row_start(self, position: int) -> int:
+        return [*self.offsets, self.size][bisect_left(self.offsets, position)]
+
     def run(self, start: int, stop: int, block_bytes: int) -> Iterable[Block]:
         """A task is sent only its own files."""
         first = bisect(self.offsets, start) - 1

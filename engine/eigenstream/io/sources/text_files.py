@@ -20,6 +20,10 @@ _LONGEST_ROW = 2**26
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
+class CutInsideQuotes(Unreadable):
+    """Lines that stop before the end of their file also stop inside a quoted cell."""
+
+
 class Span(NamedTuple):
     """The lines that begin from byte `start` up to byte `stop`, or up to the end."""
 
@@ -41,10 +45,7 @@ def csv_layout_of(file: IO[bytes], context: ReadContext) -> CsvLayout:
 def csv_tables_in(
     file: IO[bytes], context: ReadContext, span: Span, layout: CsvLayout | None = None
 ) -> Iterator[Table]:
-    """Give the `layout` if it is known.
-
-    A cut inside a quoted cell is an error in the stretch before it, whose last quote stays open.
-    """
+    """Give the `layout` if it is known."""
     start, stop, _ = span
     layout = layout or (csv_layout_of(file, context) if start else None)
     blocks = _line_blocks(file, span)
@@ -59,6 +60,8 @@ def csv_tables_in(
             held, is_whole = "", False
         check_length(held)
         held += decode(block)
+    if stop is not None and csv_tables.ends_inside_quotes(held, layout):
+        raise CutInsideQuotes("unreadable_csv", "a quotation mark is left open")
     yield csv_tables.read_rows(held, layout, whole=is_whole, last=stop is None)
 
 

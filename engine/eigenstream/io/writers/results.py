@@ -16,7 +16,7 @@ _TIME_UNITS = re.compile(r"((?:day|hour|minute|(?:milli|micro)?second)s) since (
 
 @dataclass(frozen=True)
 class Results:
-    """One batch's scores. If it was an array, `axes` are those that its rows run over."""
+    """One batch's results. If it was an array, `axes` are those that its rows run over."""
 
     tables: Iterator[ResultTable]
     axes: Sequence[Axis] = ()

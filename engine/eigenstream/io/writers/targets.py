@@ -1,4 +1,4 @@
-"""Files of scores. Nothing is overwritten, or left half written."""
+"""Files of results. Nothing is overwritten, or left half written."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -10,7 +10,10 @@ from eigenstream.errors import Unsupported, quote
 from eigenstream.io.writers import table_files
 from eigenstream.io.writers.results import Results, flat_tables
 from eigenstream.io.writers.zarr_groups import write_zarr
-from eigenstream.model.fitted import Model
+from eigenstream.model.operations import Operation
+from eigenstream.options import FitOptions
+from eigenstream.options.parsing import all_values, parse_options
+from eigenstream.storage.archive import Record
 from eigenstream.storage.atomic_files import check_writable, whole_or_absent
 
 SUFFIXES = (".zarr", ".parquet", ".csv", ".npy")
@@ -24,14 +27,16 @@ def check_target(target: Path) -> None:
         check_writable(path, replace=False)
 
 
-def provenance(model: Model, **names: Any) -> dict[str, Any]:
-    """What a file records of its model. `sha256` is that of the model's own file."""
-    record = model.to_record()
-    described = {key: record.attributes[key] for key in ("created", "rows", "options")}
+def provenance(record: Record, **names: Any) -> dict[str, Any]:
+    """What a file says of its model. `sha256` is that of the model's own file."""
+    stored = record.attributes
+    options = all_values(parse_options(FitOptions, stored["options"]))
+    described = {"created": stored["created"], "rows": stored["rows"], "options": options}
     return names | described | {"sha256": record.checksum()}
 
 
-def save_scores(
+def save_results(
+    operation: Operation,
     batches: Iterable[Results],
     target: Path,
     model: dict[str, Any],
@@ -42,7 +47,7 @@ def save_scores(
     suffix, rows = target.suffix.lower(), 0
     with whole_or_absent(target, publishing=lambda: publishing(rows)) as draft:
         if suffix == ".zarr":
-            rows = write_zarr(batches, draft, model)
+            rows = write_zarr(operation, batches, draft, model)
         else:
             with draft.open("wb") as file:
                 rows = table_files.WRITERS[suffix](flat_tables(batches), file, model)

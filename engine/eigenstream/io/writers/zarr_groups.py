@@ -10,17 +10,19 @@ from urllib.parse import quote as percent_encode
 import numpy as np
 
 from eigenstream.data.grids import Axis, as_text, box_shape, boxes, cells_in, sides, whole
-from eigenstream.data.tables import Cells, ResultTable
+from eigenstream.data.tables import Cells, ResultTable, join_results
 from eigenstream.errors import quote
 from eigenstream.io.writers.results import Results, flat_tables
 from eigenstream.io.writers.table_files import label_changed
+from eigenstream.model.operations import Operation
 from eigenstream.storage.zarr_nodes import create_array, create_group
 
 _CHUNK_NUMBERS = 2**20
-_RESERVED = ("scores", "component", "row", "")
 
 
-def write_zarr(batches: Iterable[Results], folder: Path, model: dict[str, Any]) -> int:
+def write_zarr(
+    operation: Operation, batches: Iterable[Results], folder: Path, model: dict[str, Any]
+) -> int:
     """One array keeps its dimensions and coordinates. Anything else runs along `row`."""
     import zarr
 
@@ -28,15 +30,15 @@ def write_zarr(batches: Iterable[Results], folder: Path, model: dict[str, Any]) 
     remaining = iter(batches)
     first = next(remaining)
     if first.axes and first.is_alone:
-        rows = _write_over_axes(group, first.tables, first.axes)
+        rows = _write_over_axes(group, operation, first.tables, first.axes)
     else:
-        rows = _append_rows(group, flat_tables(chain([first], remaining)))
+        rows = _append_rows(group, operation, flat_tables(chain([first], remaining)))
     zarr.consolidate_metadata(folder)
     return rows
 
 
 class _Rows:
-    """ResultTables regrouped, so that no Zarr chunk is written twice."""
+    """Tables regrouped, so that no Zarr chunk is written twice."""
 
     def __init__(self, tables: Iterator[ResultTable]) -> None:
         self._tables = tables
@@ -48,12 +50,7 @@ class _Rows:
         while (count := count - len(parts[-1].values)) and (table := next(self._tables, None)):
             self._held = table
             parts.append(self._cut(count))
-        labels = {
-            name: [c for part in parts for c in part.labels[name]] for name in parts[0].labels
-        }
-        return ResultTable(
-            self.sample.columns, np.concatenate([part.values for part in parts]), labels
-        )
+        return join_results(parts)
 
     def _cut(self, count: int) -> ResultTable:
         held = self._held
@@ -66,55 +63,62 @@ class _Rows:
         return taken
 
 
-def _create_scores(
+def _create_results(
     group: Any,
+    operation: Operation,
     sample: ResultTable,
     dims: Sequence[str],
     shape: Sequence[int],
     chunks: Sequence[int],
     labels: Iterable[str],
 ) -> Any:
-    names = np.array(sample.columns, object)
-    create_array(group, "component", ["component"], names, [len(names)])[:] = names
+    names, dimension = np.array(sample.columns, object), operation.dimension
+    create_array(group, dimension, [dimension], names, [len(names)])[:] = names
     like = np.broadcast_to(np.zeros((), sample.values.dtype), (*shape, len(names)))
-    attributes = {"coordinates": " ".join(map(_array_name, labels))}
-    return create_array(group, "scores", [*dims, "component"], like, chunks, attributes)
+    attributes = {"coordinates": " ".join(_array_name(operation, name) for name in labels)}
+    return create_array(group, operation.result, [*dims, dimension], like, chunks, attributes)
 
 
-def _write_over_axes(group: Any, tables: Iterator[ResultTable], axes: Sequence[Axis]) -> int:
+def _write_over_axes(
+    group: Any, operation: Operation, tables: Iterator[ResultTable], axes: Sequence[Axis]
+) -> int:
     rows, shape = _Rows(tables), [axis.size for axis in axes]
     most = _CHUNK_NUMBERS // len(rows.sample.columns)
     dims = [
-        "row" if axis.name == "dim_0" and len(axes) == 1 else _array_name(axis.name)
+        "row" if axis.name == "dim_0" and len(axes) == 1 else _array_name(operation, axis.name)
         for axis in axes
     ]
     labels = [name for axis in axes for name in axis.coordinates if name != axis.name]
-    scores = _create_scores(group, rows.sample, dims, shape, box_shape(shape, most), labels)
+    array = _create_results(
+        group, operation, rows.sample, dims, shape, box_shape(shape, most), labels
+    )
     for box in boxes(whole(shape), most):
-        scores[box] = rows.take(math.prod(sides(box))).values.reshape((*sides(box), -1))
+        array[box] = rows.take(math.prod(sides(box))).values.reshape((*sides(box), -1))
     for _ in tables:  # lets the reader finish
         pass
     for axis, dim in zip(axes, dims, strict=True):
         for name, coordinate in axis.coordinates.items():
             values, attributes = _storable(np.asarray(coordinate.values[:]), coordinate.attributes)
             chunk = min(axis.size, _CHUNK_NUMBERS)
-            create_array(group, _array_name(name), [dim], values, [chunk], attributes)[:] = values
+            create_array(group, _array_name(operation, name), [dim], values, [chunk], attributes)[
+                :
+            ] = values
     return cells_in(axes)
 
 
-def _append_rows(group: Any, tables: Iterator[ResultTable]) -> int:
+def _append_rows(group: Any, operation: Operation, tables: Iterator[ResultTable]) -> int:
     rows = _Rows(tables)
     most = max(1, _CHUNK_NUMBERS // (len(rows.sample.columns) + 4 * len(rows.sample.labels)))
     table = rows.take(most)
     chunks = [len(table.values)]
-    scores = _create_scores(group, table, ["row"], [0], chunks, table.labels)
+    array = _create_results(group, operation, table, ["row"], [0], chunks, table.labels)
     kinds = {name: _label_kind(cells) for name, cells in table.labels.items()}
     arrays = {
-        name: create_array(group, _array_name(name), ["row"], np.empty(0, kind), chunks)
+        name: create_array(group, _array_name(operation, name), ["row"], np.empty(0, kind), chunks)
         for name, kind in kinds.items()
     }
     while len(table.values):
-        scores.append(table.values)
+        array.append(table.values)
         for name, cells in table.labels.items():
             if kinds[name] is object:
                 cells = ["" if cell is None else str(cell) for cell in cells]
@@ -122,7 +126,7 @@ def _append_rows(group: Any, tables: Iterator[ResultTable]) -> int:
                 raise label_changed(quote(name))
             arrays[name].append(np.array(cells, kinds[name]))
         table = rows.take(most)
-    return int(scores.shape[0])
+    return int(array.shape[0])
 
 
 def _label_kind(cells: Cells) -> type:
@@ -137,11 +141,8 @@ def _storable(values: np.ndarray, attributes: Any) -> tuple[np.ndarray, dict[str
     return (values if values.dtype.kind in "biufmM" else np.array(as_text(values), object)), plain
 
 
-def _array_name(name: str) -> str:
+def _array_name(operation: Operation, name: str) -> str:
     """A user's name must not become a path, a hidden file or one of the group's own arrays."""
-    escaped = percent_encode(name, safe="")
-    return (
-        f"label_{escaped}"
-        if name in _RESERVED or name.startswith((".", "_", "label_"))
-        else escaped
-    )
+    is_taken = name in (operation.result, operation.dimension, "row", "")
+    prefix = "label_" if is_taken or name.startswith((".", "_", "label_")) else ""
+    return prefix + percent_encode(name, safe="")

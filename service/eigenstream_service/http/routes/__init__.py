@@ -1,21 +1,14 @@
-"""Routes: parse the request, call one route, render the reply."""
+"""Routes: each parses a request, calls one function, and renders the reply."""
 
-from eigenstream_service.http.routes import (
-    applying,
-    figures,
-    health,
-    jobs,
-    models,
-    parts,
-    rows,
-    streams,
-    tags,
-)
-from eigenstream_service.http.routing import Route
+from importlib import import_module
 
+from eigenstream_service.http.routing import DECLARED
+
+# The API's description lists them in this order.
+_MODULES = ("rows", "models", "applying", "figures", "parts", "tags", "streams", "jobs", "health")
 ROUTES = [
-    value
-    for module in (rows, models, applying, figures, parts, tags, streams, jobs, health)
-    for value in vars(module).values()
-    if isinstance(value, Route)
+    route
+    for module in [import_module(f"{__name__}.{name}") for name in _MODULES]
+    for route in DECLARED
+    if route.handler.__module__ == module.__name__
 ]

@@ -5,8 +5,9 @@ import asyncio
 from sqlalchemy import Connection
 from starlette.responses import HTMLResponse, Response
 
-from eigenstream.model.fitted import Model
-from eigenstream.options import FigureOptions, Options
+from eigenstream.model.diagnostics import monitor_of
+from eigenstream.model.fitted import FittedModel
+from eigenstream.options import FigureOptions
 from eigenstream.plots.figures import Figure
 from eigenstream.plots.model_figures import model_figures
 from eigenstream.plots.reports import report_html
@@ -14,9 +15,9 @@ from eigenstream.plots.row_figures import colouring, drift_figure, row_figures
 from eigenstream.plots.samples import Sample
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
-from eigenstream_service.http.replies import MODEL_HEADER, json_response
+from eigenstream_service.http.replies import json_response, model_header
 from eigenstream_service.http.routing import STREAM, route
-from eigenstream_service.options import Reference, Window
+from eigenstream_service.options import ModelChoice, Window
 from eigenstream_service.settings import Access
 from eigenstream_service.streams.lookup import find_stream
 from eigenstream_service.streams.parts import parts_in, width_of, window_moments
@@ -25,21 +26,17 @@ from eigenstream_service.streams.parts import parts_in, width_of, window_moments
 _DRIFT_PARTS, _DRIFT_NUMBERS = 500, 2**26
 
 
-class ModelQuery(Options, frozen=True):
-    model: Reference = None
-
-
-class FigureQuery(FigureOptions, frozen=True):
-    model: Reference = None
+class FigureQuery(ModelChoice, FigureOptions):
+    pass
 
 
 @route("GET", f"{STREAM}/figures", reply=schemas.Figures)
-async def get_figures(call: Call[ModelQuery]) -> Response:
+async def get_figures(call: Call[ModelChoice]) -> Response:
     """The figures of a model, and of the stream's drift under it."""
     version, model = await call.context.models.get(call.stream, call.query.model)
 
     def drift(connection: Connection) -> list[Figure]:
-        stream, monitor = find_stream(connection, call.stream), model.monitor(None)
+        stream, monitor = find_stream(connection, call.stream), monitor_of(model)
         found = [part for part, _ in parts_in(connection, stream, Window()) if part.rows]
         if len(found) < 2:
             return []
@@ -73,19 +70,17 @@ async def make_report(call: Call[FigureQuery]) -> Response:
     def page() -> Response:
         figures = model_figures(model) + (row_figures(model, sample) if sample else [])
         text = report_html(f"{call.stream}, model {version}", model, figures)
-        return HTMLResponse(text, headers={MODEL_HEADER: str(version)})
+        return HTMLResponse(text, headers=model_header(version))
 
     return await asyncio.to_thread(page)
 
 
-async def _sample(call: Call[FigureQuery], model: Model, is_optional: bool) -> Sample | None:
+async def _sample(call: Call[FigureQuery], model: FittedModel, is_optional: bool) -> Sample | None:
     upload = await call.upload(len(model.schema.fields))
     if is_optional and not upload.data:
         return None
-    table, sample = (
-        await upload.read(call.query, model.schema, model.columns),
-        Sample(model, call.query),
-    )
+    table = await upload.read(call.query, model.schema, model.columns)
+    sample = Sample(model, call.query)
     await asyncio.to_thread(sample.add, table)
     return sample
 
@@ -97,6 +92,4 @@ def _reply(version: int, figures: list[Figure], sample: Sample | None = None) ->
         labels=list(sample.labels) if sample else [],
         color=colouring(sample) if sample else None,
     )
-    response = json_response(body)
-    response.headers[MODEL_HEADER] = str(version)
-    return response
+    return json_response(body, model=version)

@@ -2,14 +2,14 @@
 
 import asyncio
 
+from prometheus_client import generate_latest
 from starlette.responses import Response
 
-from eigenstream.options import Options
+from eigenstream.options.parsing import Options
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import json_response
 from eigenstream_service.http.routing import route
 from eigenstream_service.problems import Busy
-from eigenstream_service.runtime import metrics
 from eigenstream_service.schemas import Health
 from eigenstream_service.store import streams
 
@@ -32,5 +32,5 @@ async def check_readiness(call: Call[Options]) -> Response:
 @route("GET", "/metrics", reply="text")
 async def get_metrics(call: Call[Options]) -> Response:
     """Prometheus metrics, summed over this replica's processes."""
-    text = await asyncio.to_thread(metrics.exposition, call.context.database)
+    text = await asyncio.to_thread(generate_latest, call.context.metrics.registry)
     return Response(text, media_type="text/plain; version=0.0.4")

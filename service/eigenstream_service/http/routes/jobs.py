@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from collections.abc import Callable
 from typing import Annotated
 
 from msgspec import Meta
@@ -11,34 +10,36 @@ from sqlalchemy import Connection
 from starlette.responses import Response
 
 from eigenstream.errors import quote
-from eigenstream.options import Options
+from eigenstream.options import about
+from eigenstream.options.parsing import Options
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import STREAM_NAME, Call
 from eigenstream_service.http.replies import Limit, json_response, keyed_response
 from eigenstream_service.http.routing import route
-from eigenstream_service.jobs.queue import describe
+from eigenstream_service.jobs.queue import describe, submit
 from eigenstream_service.problems import NotFound
 from eigenstream_service.store import jobs
-from eigenstream_service.streams.idempotency import Reply
+from eigenstream_service.streams.idempotency import Reply, Retry
 from eigenstream_service.streams.lookup import find_stream
 from eigenstream_service.streams.name_cache import wait_for_name_caches
 
+STARTS_JOB = {"reply": schemas.Job, "status": 202, "keyed": True}
 _POLL_SECONDS = 0.05
 
 
-class WaitOptions(Options, frozen=True):
+class WaitOptions(Options):
     wait: Annotated[
         float,
         Meta(ge=0, le=3600, description="Hold the reply this many seconds for the job's end."),
     ] = 0
 
 
-class JobPaging(Options, frozen=True):
+class JobPaging(Options):
     stream: Annotated[
-        Annotated[str, Meta(pattern=STREAM_NAME)] | None, Meta(description="Only this stream's.")
+        Annotated[str, Meta(pattern=STREAM_NAME)] | None, about("Only this stream's.")
     ] = None
     after: Annotated[
-        Annotated[int, Meta(ge=1, le=2**62)] | None, Meta(description="Start after this job.")
+        Annotated[int, Meta(ge=1, le=2**62)] | None, about("Start after this job.")
     ] = None
     limit: Limit = 100
 
@@ -51,9 +52,7 @@ async def list_jobs(call: Call[JobPaging]) -> Response:
     def page(connection: Connection) -> schemas.Page[schemas.Job]:
         stream_id = None if query.stream is None else find_stream(connection, query.stream).id
         found = jobs.page(connection, stream_id, query.after, query.limit + 1)
-        items = [describe(job) for job in found[: query.limit]]
-        following = call.page_after(items[-1].id) if len(found) > len(items) else None
-        return schemas.Page[schemas.Job](items=items, next=following)
+        return schemas.Page[schemas.Job](**call.page(list(map(describe, found)), lambda j: j.id))
 
     return json_response(await call.context.read(page))
 
@@ -69,7 +68,9 @@ async def get_job(call: Call[WaitOptions]) -> Response:
             or time.monotonic() >= deadline
             or call.context.stopping.is_set()
         ):
-            return await _settled(job)
+            if job.kind == "fit" and job.state == "done":  # another process made the change
+                await wait_for_name_caches()
+            return json_response(describe(job))
         await asyncio.sleep(_POLL_SECONDS)
 
 
@@ -81,28 +82,20 @@ async def cancel_job(call: Call[Options]) -> Response:
         jobs.cancel(connection, _find(connection, call).id)
         return _find(connection, call)
 
-    return await _settled(await call.context.write(None, cancel))
+    return json_response(describe(await call.context.write(None, cancel)))
 
 
 async def start_job(
-    call: Call[Options], kind: type[Options], submit: Callable[..., Reply]
+    call: Call[Options], kind: str, options: Options, retry: Retry | None
 ) -> Response:
-    name, (given, body) = call.stream, await call.options(kind)
-    context = call.context
-    arguments = (context.database, context.settings, name, given, call.retry(body))
-    return job_response(await asyncio.to_thread(submit, *arguments))
+    arguments = (call.context.database, call.context.settings, call.stream, options, retry, kind)
+    return job_response(call, await asyncio.to_thread(submit, *arguments))
 
 
-def job_response(reply: Reply) -> Response:
+def job_response(call: Call[Options], reply: Reply) -> Response:
     response = keyed_response(reply)
-    response.headers["Location"] = f"/v1/jobs/{json.loads(reply.body)['id']}"
+    response.headers["Location"] = f"{call.prefix}/v1/jobs/{json.loads(reply.body)['id']}"
     return response
-
-
-async def _settled(job: jobs.Job) -> Response:
-    if job.kind == "fit" and job.state == "done":  # until every worker sees its model
-        await wait_for_name_caches()
-    return json_response(describe(job))
 
 
 def _find(connection: Connection, call: Call[Options]) -> jobs.Job:

@@ -10,12 +10,14 @@ from msgspec import Meta
 from sqlalchemy import Connection
 from starlette.responses import Response
 
+from eigenstream.analyses.rotation import varimax
 from eigenstream.data.tables import ResultTable
 from eigenstream.errors import NotPossible, listing
 from eigenstream.io import zipped
-from eigenstream.model.fitted import Model
+from eigenstream.model.fitted import FittedModel, variance_table
 from eigenstream.model.validation import sound_model
-from eigenstream.options import Options
+from eigenstream.options import about
+from eigenstream.options.parsing import Options
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import (
@@ -31,35 +33,30 @@ from eigenstream_service.http.replies import (
 )
 from eigenstream_service.http.routes.jobs import job_response
 from eigenstream_service.http.routing import STREAM, route
-from eigenstream_service.jobs import fits
+from eigenstream_service.jobs.queue import submit
 from eigenstream_service.models import fitting
 from eigenstream_service.models.lookup import find_model
 from eigenstream_service.options import StreamFitOptions
 from eigenstream_service.store import models, tags
 from eigenstream_service.streams.lookup import find_stream
-from eigenstream_service.streams.name_cache import wait_for_name_caches
 from eigenstream_service.streams.parts import width_of
 
 MODEL = STREAM + "/models/{model}"
 
 
-class ModelPaging(Options, frozen=True):
+class ModelPaging(Options):
     after: Annotated[int, Meta(ge=0, lt=2**31, description="Start after this version.")] = 0
     limit: Limit = 100
 
 
-class ModelFormat(Options, frozen=True):
-    format: Annotated[
-        Literal["json", "zarr"], Meta(description="zarr gives the model's file, zipped.")
-    ] = "json"
+class ModelFormat(Options):
+    format: Annotated[Literal["json", "zarr"], about("zarr gives the model's file, zipped.")] = (
+        "json"
+    )
 
 
-class TableFormat(Options, frozen=True):
-    format: ReplyFormat = None
-
-
-class LoadingsQuery(TableFormat, frozen=True):
-    rotation: Annotated[Literal["varimax"] | None, Meta(description="Rotate the loadings.")] = None
+class LoadingsQuery(ReplyFormat):
+    rotation: Annotated[Literal["varimax"] | None, about("Rotate the loadings.")] = None
 
 
 @route(
@@ -71,27 +68,23 @@ async def fit_model(call: Call[Options]) -> Response:
     A model's zipped file as the body publishes that model instead.
     """
     name, context = call.stream, call.context
-    database, settings = context.database, context.settings
     if await call.starts_with(zipped.MAGIC):
         record, retry = await call.file()
         model = await asyncio.to_thread(sound_model, record)
-        reply = await asyncio.to_thread(fitting.publish, database, settings, name, model, retry)
+        reply = await context.change(
+            partial(fitting.publish, context.database, context.settings, name, model, retry)
+        )
     else:
-        given, body = await call.options(StreamFitOptions)
-        arguments = (name, StreamFitOptions(**given), call.retry(body))
+        options, retry = await call.options(StreamFitOptions)
         if b"respond-async" in call.headers.get(b"prefer", b"").lower():
-            reply = await asyncio.to_thread(fits.submit, database, settings, *arguments)
+            arguments = (context.database, context.settings, name, options, retry, "fit")
+            reply = await asyncio.to_thread(submit, *arguments)
         else:
-            fit = partial(
-                context.offload.run,
-                width_of(await context.names.stream(name)),
-                fitting.fit_now,
-                *arguments,
-            )
-            reply = await asyncio.get_running_loop().run_in_executor(context.fit_threads, fit)
-    if reply.status == 202:
-        return job_response(reply)
-    await wait_for_name_caches()
+            width = width_of(await context.names.stream(name))
+            fit = partial(context.offload.run, width, fitting.fit_now, name, options, retry)
+            reply = await context.change(fit, context.fit_threads)
+    if reply.status == 202:  # a replay is what the first reply was, whatever is preferred now
+        return job_response(call, reply)
     response, version = keyed_response(reply), str(json.loads(reply.body)["version"])
     response.headers.update({MODEL_HEADER: version, "Location": f"{call.scope['path']}/{version}"})
     return response
@@ -105,9 +98,10 @@ async def list_models(call: Call[ModelPaging]) -> Response:
     def page(connection: Connection) -> str:
         stream = find_stream(connection, name)
         found = models.page(connection, stream.id, call.query.after, limit + 1)
-        items = [schemas.Model.model_validate_json(summary) for summary in found[:limit]]
-        following = call.page_after(items[-1].version) if found[limit:] else None
-        return schemas.Page[schemas.Model](items=items, next=following).model_dump_json()
+        items = list(map(schemas.Model.model_validate_json, found))
+        return schemas.Page[schemas.Model](
+            **call.page(items, lambda m: m.version)
+        ).model_dump_json()
 
     return json_response(await call.context.read(page))
 
@@ -117,17 +111,14 @@ async def get_model(call: Call[ModelFormat]) -> Response:
     """A model's summary, or its file."""
     name, reference = call.stream, call.path_value("model")
 
-    def summary(connection: Connection) -> tuple[int, Response]:
+    def summary(connection: Connection) -> Response:
         key = find_model(connection, name, reference)
-        return key.version, json_response(models.summary(connection, key.id) or "")
+        return json_response(models.summary(connection, key.id) or "", model=key.version)
 
     if call.query.format == "json":
-        version, response = await call.context.read(summary)
-    else:
-        version, model = await call.context.models.get(name, reference)
-        response = await asyncio.to_thread(file_response, model, f"{name}-{version}")
-    response.headers[MODEL_HEADER] = str(version)
-    return response
+        return await call.context.read(summary)
+    version, model = await call.context.models.get(name, reference)
+    return await asyncio.to_thread(file_response, model, f"{name}-{version}", version)
 
 
 @route("DELETE", MODEL, status=204)
@@ -144,12 +135,11 @@ async def delete_model(call: Call[Options]) -> Response:
         models.delete(connection, key.id)
 
     await call.context.write(name, delete)
-    await wait_for_name_caches()
     return Response(status_code=204)
 
 
 @route("GET", f"{MODEL}/components", reply=schemas.Rows)
-async def get_components(call: Call[TableFormat]) -> Response:
+async def get_components(call: Call[ReplyFormat]) -> Response:
     """The axes, of unit length: a row for each component."""
     return await _table(call, lambda model: ResultTable(model.columns, model.components))
 
@@ -159,17 +149,19 @@ async def get_loadings(call: Call[LoadingsQuery]) -> Response:
     """Each axis times the root of its eigenvalue: a row for each component."""
     rotated = call.query.rotation is not None
     return await _table(
-        call, lambda m: ResultTable(m.columns, m.varimax() if rotated else m.loadings)
+        call, lambda m: ResultTable(m.columns, varimax(m.loadings) if rotated else m.loadings)
     )
 
 
 @route("GET", f"{MODEL}/variance", reply=schemas.Rows)
-async def get_variance(call: Call[TableFormat]) -> Response:
+async def get_variance(call: Call[ReplyFormat]) -> Response:
     """Each component's variance, its share, and the share so far."""
-    return await _table(call, Model.variance_table)
+    return await _table(call, variance_table)
 
 
-async def _table(call: Call[TableFormat], table_of: Callable[[Model], ResultTable]) -> Response:
+async def _table(
+    call: Call[ReplyFormat], table_of: Callable[[FittedModel], ResultTable]
+) -> Response:
     reply_format = negotiate(call.query.format, call.headers.get(b"accept"))
     version, model = await call.context.models.get(call.stream, call.path_value("model"))
     return await asyncio.to_thread(

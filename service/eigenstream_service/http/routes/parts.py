@@ -6,26 +6,21 @@ from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any
 
-from msgspec import Meta
 from sqlalchemy import Connection
 from starlette.responses import Response
 
 from eigenstream.data.tables import check_width
 from eigenstream.data.times import start_of
 from eigenstream.errors import NotPossible, quote
+from eigenstream.model.diagnostics import monitor_of
 from eigenstream.model.validation import sound_moments
-from eigenstream.options import Count, Options, narrowed
+from eigenstream.options import ComponentOptions, about
+from eigenstream.options.parsing import Options, only
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
-from eigenstream_service.http.replies import (
-    MODEL_HEADER,
-    Limit,
-    file_response,
-    json_response,
-    keyed_response,
-)
+from eigenstream_service.http.replies import Limit, file_response, json_response, keyed_response
 from eigenstream_service.http.routing import STREAM, route
-from eigenstream_service.options import PartChoice, PartOptions, Reference, Window
+from eigenstream_service.options import ModelChoice, PartChoice, PartOptions, Window
 from eigenstream_service.problems import NotFound
 from eigenstream_service.settings import Access
 from eigenstream_service.store import parts
@@ -35,14 +30,13 @@ from eigenstream_service.streams.lookup import find_stream
 from eigenstream_service.streams.parts import parts_in, window_moments
 
 
-class PartPaging(PartChoice, frozen=True):
-    after: Annotated[str, Meta(description="Start after the part of this name.")] = ""
+class PartPaging(PartChoice):
+    after: Annotated[str, about("Start after the part of this name.")] = ""
     limit: Limit = 1000
 
 
-class DriftQuery(PartPaging, frozen=True):
-    model: Reference = None
-    n_components: Annotated[Count | None, Meta(description="Use only the first so many.")] = None
+class DriftQuery(ComponentOptions, ModelChoice, PartPaging):
+    pass
 
 
 @route("GET", f"{STREAM}/parts", reply=schemas.Page[schemas.Part])
@@ -71,8 +65,7 @@ async def delete_part(call: Call[Options]) -> Response:
             raise NotFound("part_not_found", f"stream {quote(name)} has no part {quote(part_name)}")
         parts.delete(connection, part.id)
 
-    await call.context.write(name, delete)
-    await asyncio.to_thread(call.context.database.erase_deleted)
+    await call.context.write(name, delete, erases=True)
     return Response(status_code=204)
 
 
@@ -82,7 +75,7 @@ async def get_drift(call: Call[DriftQuery]) -> Response:
     version, model = await call.context.models.get(call.stream, call.query.model)
 
     def page(connection: Connection) -> Response:
-        monitor = model.monitor(call.query.n_components)
+        monitor = monitor_of(model, call.query.n_components)
         stream = find_stream(connection, call.stream)
         found, following = _page(connection, call)
         items = [
@@ -95,11 +88,10 @@ async def get_drift(call: Call[DriftQuery]) -> Response:
             if part.rows
         ]
         notes = list(monitor.notes_on_spe)
-        return json_response(schemas.Drift(model=version, items=items, next=following, notes=notes))
+        drift = schemas.Drift(model=version, items=items, next=following, notes=notes)
+        return json_response(drift, model=version)
 
-    response = await call.context.read(page)
-    response.headers[MODEL_HEADER] = str(version)
-    return response
+    return await call.context.read(page)
 
 
 @route("GET", f"{STREAM}/moments", reply="file")
@@ -130,16 +122,15 @@ async def add_moments(call: Call[PartOptions]) -> Response:
     name, (record, retry) = call.stream, await call.file()
     check_width(len(record.arrays.get("mean", ())), call.context.settings.max_columns)
     moments = await asyncio.to_thread(sound_moments, record)
-    reduce = partial(reduce_moments, moments, call.given)
+    reduce = partial(reduce_moments, moments, vars(call.query))
     return keyed_response(await call.context.ingest.add(name, reduce, retry))
 
 
 def _page(connection: Connection, call: Call[PartPaging]) -> tuple[Sequence[Part], str | None]:
     query, stream = call.query, find_stream(connection, call.stream)
-    chosen = parts_in(connection, stream, narrowed(Window, query))
-    found = [part for part, _ in chosen if part.name > query.after]
-    shown = found[: query.limit]
-    return shown, call.page_after(shown[-1].name) if len(found) > len(shown) else None
+    chosen = parts_in(connection, stream, only(Window, query))
+    page = call.page([part for part, _ in chosen if part.name > query.after], lambda p: p.name)
+    return page["items"], page["next"]
 
 
 def _described(part: Part) -> dict[str, Any]:

@@ -4,15 +4,13 @@ from functools import partial
 
 from starlette.responses import Response
 
-from eigenstream.options import Options
+from eigenstream.options.parsing import Options
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import keyed_response
-from eigenstream_service.http.routes.jobs import start_job
+from eigenstream_service.http.routes.jobs import STARTS_JOB, start_job
 from eigenstream_service.http.routing import STREAM, route
-from eigenstream_service.jobs import imports
-from eigenstream_service.jobs.imports import ImportOptions
-from eigenstream_service.options import ChunkOptions
+from eigenstream_service.options import ChunkOptions, ImportOptions
 from eigenstream_service.settings import Access
 from eigenstream_service.streams.chunks import reduce_rows
 
@@ -29,11 +27,11 @@ from eigenstream_service.streams.chunks import reduce_rows
 async def add_chunk(call: Call[ChunkOptions]) -> Response:
     """Add rows, creating the stream if need be. The reply comes once they are on disk."""
     name, upload = call.stream, await call.upload()
-    reduce = partial(reduce_rows, upload, call.given, call.context.settings.max_parts)
+    reduce = partial(reduce_rows, upload, vars(call.query), call.context.settings.max_parts)
     return keyed_response(await call.context.ingest.add(name, reduce, call.retry(upload.data)))
 
 
-@route("POST", f"{STREAM}/imports", body=ImportOptions, reply=schemas.Job, status=202, keyed=True)
+@route("POST", f"{STREAM}/imports", body=ImportOptions, **STARTS_JOB)
 async def start_import(call: Call[Options]) -> Response:
     """Start a job that reads a Zarr array or files into a part of the stream."""
-    return await start_job(call, ImportOptions, imports.submit)
+    return await start_job(call, "import", *await call.options(ImportOptions))

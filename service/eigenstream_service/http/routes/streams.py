@@ -1,7 +1,7 @@
 """Listing, describing, configuring and deleting streams."""
 
-import asyncio
 import json
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -10,7 +10,8 @@ from starlette.responses import Response
 
 from eigenstream.data.schema import Schema
 from eigenstream.data.times import format_time
-from eigenstream.options import Options
+from eigenstream.moments.moments import group_of
+from eigenstream.options.parsing import Options
 from eigenstream_service import schemas
 from eigenstream_service.http.calls import Call
 from eigenstream_service.http.replies import Limit, json_response
@@ -21,12 +22,11 @@ from eigenstream_service.store import jobs, schedules, streams, tags
 from eigenstream_service.store.streams import Stream
 from eigenstream_service.streams.configuration import configure
 from eigenstream_service.streams.lookup import find_stream
-from eigenstream_service.streams.name_cache import wait_for_name_caches
 from eigenstream_service.streams.parts import parts_in, window_moments
 from eigenstream_service.streams.payloads import parse_schema
 
 
-class StreamPaging(Options, frozen=True):
+class StreamPaging(Options):
     after: Annotated[
         str, Meta(pattern=r"^[^\x00]*$", description="Start after the stream of this name.")
     ] = ""
@@ -41,9 +41,8 @@ async def list_streams(call: Call[StreamPaging]) -> Response:
     def page(connection: Connection) -> schemas.Page[schemas.StreamSummary]:
         found = streams.page(connection, call.query.after, limit + 1)
         totals = streams.totals(connection, [stream.id for stream in found])
-        items = [schemas.StreamSummary(**_summary(stream, totals)) for stream in found[:limit]]
-        following = call.page_after(items[-1].name) if found[limit:] else None
-        return schemas.Page[schemas.StreamSummary](items=items, next=following)
+        items = [schemas.StreamSummary(**_summary(stream, totals)) for stream in found]
+        return schemas.Page[schemas.StreamSummary](**call.page(items, lambda item: item.name))
 
     return json_response(await call.context.read(page))
 
@@ -58,11 +57,9 @@ async def get_stream(call: Call[Options]) -> Response:
 @route("PUT", STREAM, body=StreamSettings, reply=schemas.Stream)
 async def put_stream(call: Call[Options]) -> Response:
     """Replace all of a stream's settings, creating it if need be."""
-    name, (given, _), context = call.stream, await call.options(StreamSettings), call.context
-    await context.write(name, lambda found: configure(found, context.settings, name, given))
-    if "retain" in given:
-        await asyncio.to_thread(context.database.erase_deleted)
-    await wait_for_name_caches()
+    name, (new, _), context = call.stream, await call.options(StreamSettings), call.context
+    change = partial(configure, settings=context.settings, name=name, new=new)
+    await context.write(name, change, erases=new.retain is not None)
     return json_response(await call.context.read(lambda connection: _describe(connection, name)))
 
 
@@ -77,9 +74,8 @@ async def delete_stream(call: Call[Options]) -> Response:
         streams.delete(connection, stream.id)
         return stream.id
 
-    call.context.database.forget_lock(fitting.lock_name(await call.context.write(name, delete)))
-    await asyncio.to_thread(call.context.database.erase_deleted)
-    await wait_for_name_caches()
+    stream_id = await call.context.write(name, delete, erases=True)
+    call.context.database.forget_lock(fitting.lock_name(stream_id))
     return Response(status_code=204)
 
 
@@ -102,7 +98,7 @@ def _describe(connection: Connection, name: str) -> schemas.Stream:
     return schemas.Stream(
         **summary,
         mean=moments.mean.tolist() if moments.rows else None,
-        std=moments.std().tolist() if moments.has_spread else None,
+        std=moments.std().tolist() if group_of(moments).has_spread else None,
         tags=tags.of_stream(connection, stream.id),
         refit=schedule
         and schemas.Schedule(

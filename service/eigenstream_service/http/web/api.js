@@ -34,3 +34,6 @@ export async function request(path, query = {}, body = undefined) {
 }
 
 export const json = async (...parts) => (await request(...parts)).json();
+
+// A list's `next` starts with the path that the page itself is served under.
+export const nextPage = (page) => json(page.next.slice(new URL(".", location.href).pathname.length - 1));

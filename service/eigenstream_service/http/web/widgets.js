@@ -1,6 +1,6 @@
 // Small pieces that several views use.
 
-import { json } from "./api.js";
+import { nextPage } from "./api.js";
 
 export const find = (selector) => document.querySelector(selector);
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
@@ -66,5 +66,5 @@ export function fillTable(card, page, toRow, isFirst = true) {
   const more = card.querySelector(".more");
   more.hidden = !page.next;
   more.onclick = () =>
-    reporting(find("#page-status"), "", async () => fillTable(card, await json(page.next), toRow, false));
+    reporting(find("#page-status"), "", async () => fillTable(card, await nextPage(page), toRow, false));
 }

@@ -13,7 +13,7 @@ import zarr
 import eigenstream as es
 from eigenstream.compute.wide import lanczos
 from eigenstream.linalg import sparse_gram
-from eigenstream.moments import accumulator
+from eigenstream.moments import sparse_products
 from tests.answers import assert_exact, close, data_file
 from tests.engine.compute.wide.rows import falling, sparse_rows, with_spectrum
 
@@ -237,7 +237,7 @@ def test_sparse_rows_with_options_gaps_and_repeated_entries(fit, shape):
 def test_many_sparse_rows_are_multiplied_as_they_are(height, monkeypatch):
     spy = Mock(wraps=sparse_gram.add_sparse_gram)
     monkeypatch.setattr(sparse_gram, "add_sparse_gram", spy)
-    monkeypatch.setattr(accumulator, "_WORTH_COMPILING", 2**30)  # more than 1,000 rows need
+    monkeypatch.setattr(sparse_products, "_WORTH_COMPILING", 2**30)  # more than 1,000 rows need
     rows = sparse_rows(20_000, 700, 0.03).tolil()
     rows[:, 3], rows[:, 4] = 1e9 + np.random.default_rng(0).normal(size=(20_000, 1)), 0.1
     rows, order = rows.tocsr(), np.arange(700)[::-1]

@@ -11,12 +11,12 @@ from eigenstream.errors import Invalid, Unsupported
 from eigenstream.io.sources.matrices import ArrayLayout, Matrix, unnamed_axes
 from eigenstream.io.sources.sparse_matrices import CsrInZarr
 from eigenstream.io.sources.zarr.arrays import ZarrMatrix
-from eigenstream.options import SourceOptions
+from eigenstream.options import ArrayOptions
 from eigenstream.storage.zarr_nodes import refuse_pickle
 
 
 def open_matrix(
-    node: Any, options: SourceOptions, lay_out: Callable[[list[Axis]], ArrayLayout]
+    node: Any, options: ArrayOptions, lay_out: Callable[[list[Axis]], ArrayLayout]
 ) -> Matrix:
     if not isinstance(node, zarr.Array | zarr.Group):
         raise Invalid("unsupported_source", "give a Zarr array or group, not its store")
