@@ -117,7 +117,7 @@ def test_a_source_that_cannot_be_cut_is_projected_on_a_worker_that_may_die(
 ):
     monkeypatch.setattr(applying, "_HELD_NUMBERS", 1000)
     monkeypatch.setattr(applying, "_HELD_FILE_BYTES", 1000)
-    monkeypatch.setattr(applying, "_apply_to_blocks", None)  # here, but not in the workers
+    monkeypatch.setattr(applying, "split_block", None)  # here, but not in the workers
     path, rows = tmp_path / name, np.tile(ROWS.round(), (3, 1))
     if name.endswith(".zarr"):
         zarr.create_array(path, data=rows, chunks=rows.shape, compressors=None)

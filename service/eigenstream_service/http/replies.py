@@ -26,7 +26,7 @@ from eigenstream_service.streams.idempotency import Reply
 
 REPLY_FORMATS = [known for known in FORMATS if known is JSON or known.write]
 PROBLEM_JSON = "application/problem+json"
-MODEL_HEADER = "Eigenstream-FittedModel"
+MODEL_HEADER = "Eigenstream-Model"
 
 
 class ReplyFormat(Options):

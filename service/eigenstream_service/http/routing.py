@@ -36,7 +36,7 @@ class Route:
     path: str
     handler: Handler
     #: The options of its query: the handler's `Call[…]`.
-    query: type[Options]
+    query: Any
     reply: type[BaseModel] | Literal["file", "page", "text"] | None = None
     status: int = 200
     body: type[Options] | Literal["rows", "optional rows", "file"] | None = None
