@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 EIGENSTREAM_PORT ?= 8000
 export EIGENSTREAM_PORT
 
-.PHONY: run test test-long lint bench
+.PHONY: run test test-long lint bench docs
 
 run: $(VENV)/.installed sample.csv
 	@printf '\nTry these in another terminal, in this folder:\n\n'
@@ -27,6 +27,9 @@ lint: $(VENV)/.installed-lint
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/make_reference.py > docs/python-reference.md
 
 sample.csv: examples/make_sample.py
 	$(PYTHON) $< > $@

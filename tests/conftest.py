@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from eigenstream_service.store import open_database
 from tests.postgres import Postgres, programs
-from tests.servers import Server, free_port
+from tests.servers import Server, embedded, free_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -64,9 +64,25 @@ def own_server(new_database_url, tmp_path):
     return partial(Server, tmp_path / "data", *roots, database_url=new_database_url())
 
 
+@pytest.fixture
+def server(request, new_database_url):
+    """A service shared by the tests that only need streams of their own."""
+    is_real = request.node.get_closest_marker("real_server")
+    return request.getfixturevalue("real_server" if is_real else "embedded_server")
+
+
+@pytest.fixture(scope="module")
+def embedded_server(new_database_url, tmp_path_factory):
+    sources = tmp_path_factory.mktemp("sources")
+    settings = {"allow_source": [str(sources)], "allow_target": [str(sources)]}
+    settings |= {"max_body": "8MB", "max_columns": 3000, "database_url": new_database_url()}
+    with embedded(data_dir=tmp_path_factory.mktemp("data"), **settings) as running:
+        running.sources = sources
+        yield running
+
+
 @pytest.fixture(scope="session")
-def server(new_database_url, tmp_path_factory):
-    """A real two-worker server, shared by the tests that only need streams of their own."""
+def real_server(new_database_url, tmp_path_factory):
     sources = tmp_path_factory.mktemp("sources")
     flags = ("--workers", 2, "--allow-source", sources, "--allow-target", sources)
     flags += ("--max-body", "8MB", "--max-columns", 3000)

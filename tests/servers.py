@@ -1,4 +1,4 @@
-"""Real servers on loopback."""
+"""The service as real processes on loopback, or as an app in this process."""
 
 import contextlib
 import io
@@ -8,15 +8,21 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
 import psutil
+import uvicorn
+from fastapi.testclient import TestClient
 
 from eigenstream.io.zipped import from_zip
 from eigenstream.moments.moments import moments_from
+from eigenstream_service import Settings, create_app
 from tests.answers import npy
 
 EIGENSTREAM = Path(sys.executable).with_name("eigenstream")
@@ -107,6 +113,26 @@ class Server:
     def __exit__(self, *_):
         self.kill()
         self.client.close()
+
+
+@contextlib.contextmanager
+def embedded(**settings):
+    with TestClient(create_app(Settings(**settings))) as client:
+        yield SimpleNamespace(client=client, stream=partial(Stream, client))
+
+
+@contextlib.contextmanager
+def listening(app):
+    """An app's URL, while it is served on a thread of this process."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        try:
+            eventually(lambda: server.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 class Stream:

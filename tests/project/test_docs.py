@@ -1,6 +1,8 @@
 """Nothing that users can name is missing from the manual."""
 
 import re
+import subprocess
+import sys
 
 from eigenstream.options import (
     BulkOptions,
@@ -48,13 +50,13 @@ def test_every_setting():
 
 
 def test_every_link_leads_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+    for page in (ROOT / "README.md", *(ROOT / "docs").rglob("*.md")):
         for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
 
 
 def test_every_link_to_a_heading_finds_it():
-    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")):
+    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").rglob("*.md")):
         for target, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)", page.read_text()):
             headings = re.findall(
                 r"^#+ (.*)", (page.parent / (target or page.name)).read_text(), re.M
@@ -62,3 +64,8 @@ def test_every_link_to_a_heading_finds_it():
             assert anchor in [
                 re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
             ], (page.name, anchor)
+
+
+def test_the_python_reference_is_what_make_docs_gives():
+    made = subprocess.check_output([sys.executable, ROOT / "docs/make_reference.py"], text=True)
+    assert (ROOT / "docs/python-reference.md").read_text() == made

@@ -3,9 +3,12 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.answers import ROOT
 
 
+@pytest.mark.real_server
 def test_the_alarm_fires_at_the_fault_and_names_the_sensor(server):
     command = [sys.executable, ROOT / "examples/sensor_alarm.py", server.url]
     lines = subprocess.check_output(command, text=True).splitlines()

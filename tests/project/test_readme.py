@@ -73,30 +73,37 @@ def test_the_first_screen_goes_from_nothing_to_a_projection(tmp_path):
     close(np.abs(scores[0]), np.abs((row - rows.mean(axis=0)) / rows.std(axis=0, ddof=1) @ axes))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/scikit-learn.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", "docs/python.md", "docs/guides/scikit-learn.md", "docs/guides/fit-a-file.md"],
+)
 def test_python_examples_run(folder, page):
     code = "\n".join(blocks(page, "python"))
     subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
     assert (folder / "model.zarr").is_dir()
 
 
-@pytest.mark.parametrize("page", ["docs/figures.md", "docs/reading-a-pca.md"])
+@pytest.mark.parametrize(
+    "page", ["figures", "guides/reading-a-pca", "guides/find-outliers", "guides/embed-the-service"]
+)
 def test_the_guides_run_and_their_claims_hold(folder, page):
-    (code,) = blocks(page, "python")
+    code = "\n".join(blocks(f"docs/{page}.md", "python"))
+    assert code
     subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)
 
 
-def test_command_line_examples_run(folder):
-    printed = shell("\n".join(blocks("docs/command-line.md", "sh")), folder)
-    assert blocks("docs/command-line.md", "text")[0] in printed
+@pytest.mark.parametrize("page", ["command-line", "guides/fit-a-file", "guides/find-outliers"])
+def test_command_line_examples_run(folder, page):
+    printed = shell("\n".join(blocks(f"docs/{page}.md", "sh")), folder)
+    assert blocks("docs/guides/fit-a-file.md", "text")[0] in printed
 
 
 def test_http_examples_run(folder):
-    script = "\n".join(
-        b for page in ("http", "live-streams", "figures") for b in blocks(f"docs/{page}.md", "sh")
-    )
+    pages = [f"docs/{p}.md" for p in ("http", "live-streams", "figures", "guides/serve-a-model")]
+    script = "\n".join(block for page in pages for block in blocks(page, "sh"))
     script = script.replace("/srv/arrays", str(folder))
     with Server(folder / "data", "--allow-source", folder, "--allow-target", folder) as server:
         assert '"state":"done"' in shell(script, folder, server.port)
-        code = "\n".join(blocks("docs/client.md", "python")).replace(":8000", f":{server.port}")
+        code = "\n".join(blocks("docs/client.md", "python") + blocks(pages[-1], "python"))
+        code = code.replace(":8000", f":{server.port}")
         subprocess.run([sys.executable, "-c", code], cwd=folder, check=True)

@@ -24,7 +24,7 @@ def weights_for(options: FitOptions, schema: Schema, columns: Names) -> np.ndarr
 
 
 def _cosines_of_latitude(schema: Schema) -> np.ndarray:
-    """A cell's area on a regular grid is proportional to it."""
+    """A cell's area on a regular grid is proportional to the cosine of its latitude."""
     grid = schema.grid
     for axis, dim in enumerate(grid.dims if grid else ()):
         if grid and dim.lower() in _LATITUDE_NAMES and (values := grid.coords[axis]):

@@ -37,7 +37,7 @@ def model_of(moments: Moments, options: FitOptions) -> FittedModel:
         matrix *= scaling.stretch
         matrix *= scaling.stretch[:, np.newaxis]
         np.fill_diagonal(matrix, scaling.variances)
-    # Leaving constant columns out of LAPACK's hands keeps their loadings exactly zero.
+    # Not passing constant columns to LAPACK keeps their loadings exactly zero.
     varying = np.flatnonzero(scaling.variances)
     # Where units differ, putting the largest first gives the small axes several more digits.
     if is_graded := scaling.variances.max() > 100 * scaling.variances[varying].min():

@@ -19,7 +19,7 @@ def varimax(loadings: np.ndarray) -> np.ndarray:
     for _ in range(_MOST_STEPS):
         turned = unit @ rotation
         gradient = unit.T @ (turned**3 - turned * (turned**2).mean(axis=0))
-        # A step only part of the way cannot swing between two rotations for ever.
+        # A damped step cannot alternate between two rotations for ever.
         left, _, right = np.linalg.svd(gradient + np.linalg.norm(gradient, 2) * rotation)
         previous, rotation = rotation, left @ right
         if np.abs(rotation - previous).max() < _SETTLED or np.abs(gradient).max() < _SETTLED:

@@ -56,18 +56,24 @@ def accumulate(
         Names to use, or to leave out. By default, every field of numbers that is not an id.
     missing : {"error", "drop", "mean"}
         Refuse a missing value; drop empty columns and then incomplete rows; or fill in the mean.
-    missing_values, required : sequence
-        Further spellings or numbers that mean missing; and labels that must have a value.
+    missing_values : sequence of str or float
+        Further spellings or numbers that mean missing, such as "?" or -999.
+    required : sequence of str
+        Labels that must have a value. A row that lacks one counts as incomplete.
     weights, counts : str or array of shape (n,)
         Each row's importance, and how often it is repeated: a column's name, or a vector.
-    variable, feature_dims : str; sequence of str or int
-        Which array of a group, or vector column of a table; and which dimensions are the columns.
+    variable : str
+        Which array of a Zarr group or Dataset, or which vector column of a table, is the data.
+    feature_dims : sequence of str or int
+        Which dimensions of an array are the columns. It is needed above two dimensions.
     absent_chunks : {"error", "fill", "skip"}
         Refuse a Zarr chunk that was never written, read its fill value, or leave out its rows.
-    header, decimal : bool; {"point", "comma"}
-        Whether a CSV starts with names, and its decimal mark, where those are in doubt.
+    header : bool
+        Whether a CSV's first line holds names, if that is in doubt.
+    decimal : {"point", "comma"}
+        A CSV's decimal mark, if that is in doubt.
     memory : int or str
-        What the pass may hold, such as "500MB". The default is 1 GB, or what one task needs.
+        How much memory to use, such as "500MB". The default is 1 GB, or what one task needs.
     progress : callable
         Gets `(done, size)` of the batch being read. An exception from it stops the pass.
 
@@ -101,12 +107,14 @@ def decompose(
     ----------
     moments : Moments
         Of d columns.
-    n_components, variance : int; float
-        Keep this many, or the fewest that reach this share. By default, all up to the rank.
+    n_components : int
+        How many components to keep. By default, all up to the rank.
+    variance : float
+        Instead, keep the fewest that explain this share of the variance, from 0 to 1.
     standardize, center, whiten : bool
         Scale each column to unit variance; subtract the mean; give scores unit variance.
     column_weights : array of shape (d,), or "coslat"
-        Columns are multiplied by its root. "coslat" is the cosine of a grid's latitude.
+        Each column is multiplied by its weight's square root. "coslat" weighs a grid by area.
     columns, exclude : sequence of str
         Names to use, or to leave out.
 
@@ -151,12 +159,14 @@ def fit(
     ----------
     source : array of shape (n, d), frame, list, path or iterable
         An array, a data frame, rows or records, a path, glob or s3:// URL, or an iterable of these.
-    n_components, variance : int; float
-        Keep this many, or the fewest that reach this share. By default, all up to the rank.
+    n_components : int
+        How many components to keep. By default, all up to the rank.
+    variance : float
+        Instead, keep the fewest that explain this share of the variance, from 0 to 1.
     standardize, center, whiten : bool
         Scale each column to unit variance; subtract the mean; give scores unit variance.
     column_weights : array of shape (d,), or "coslat"
-        Columns are multiplied by its root. "coslat" is the cosine of a grid's latitude.
+        Each column is multiplied by its weight's square root. "coslat" weighs a grid by area.
     columns, exclude, missing, missing_values, required, weights, counts
         Which columns and rows count, and how much, as in `accumulate`.
     variable, feature_dims, absent_chunks, header, decimal, memory, progress

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from eigenstream.analyses.rotation import varimax
 from eigenstream.api.containers import apply_to
+from eigenstream.data.frames import Array
 from eigenstream.data.xarrays import maps
 from eigenstream.model.diagnostics import Diagnosis, Drift, monitor_of
 from eigenstream.model.fitted import FittedModel, variance_table
@@ -23,13 +24,10 @@ from eigenstream.plots.variance_tables import variance_html
 from eigenstream.storage.archive import write_record
 
 if TYPE_CHECKING:
-    import dask.array
     import xarray
 
 #: Anything that holds rows.
 Rowset: TypeAlias = ArrayLike | Iterable[Any] | os.PathLike[str]
-#: A NumPy array, except that a Dask array or an xarray gives one of its own kind.
-Array: TypeAlias = "np.ndarray | dask.array.Array | xarray.DataArray"
 
 
 class Model(FittedModel):
@@ -43,12 +41,16 @@ class Model(FittedModel):
         All of them, largest first. Only k if `method` is "krylov", and `rank` is then None.
     mean, mean_remainder, scale, column_weights : ndarray of shape (d,)
         A row becomes (x − mean − mean_remainder) / scale × √column_weights.
-    variances, total_variance : ndarray of shape (d,); float
-        The variances of those columns, which a model from 0.1 lacks, and their sum.
-    columns, schema : tuple of str; Schema
-        The d names; and every name that the rows had.
-    rows, effective_rows, rank : int; float; int
-        The rows fitted; how many unweighted rows would tell as much; the most components there are.
+    variances, total_variance : ndarray of shape (d,), and float
+        The variance of each column after that scaling (None in a model from 0.1), and their sum.
+    columns : tuple of str
+        The d names.
+    schema : Schema
+        Every name that the rows had, labels too.
+    rows, effective_rows : int, and float
+        How many rows were fitted, and how many unweighted rows would be as informative.
+    rank : int or None
+        The most components that these rows allow.
     notes : tuple of str
         Sentences on what may mislead.
     options, created, method, passes, residual
@@ -82,10 +84,14 @@ class Model(FittedModel):
         ----------
         rows : array of shape (n, d) or (d,), frame, list, path or iterable
             Any source that `fit` takes. Named columns match by name, and others by position.
-        n_components, normalize : int; bool
-            Use only the first so many components; give each row of scores unit length.
-        missing, missing_values : {"error", "drop", "estimate"}; sequence
-            Refuse a missing value, give its row NaN, or estimate it; and what else means missing.
+        n_components : int
+            Use only the first so many components.
+        normalize : bool
+            Give each row of scores unit length.
+        missing : {"error", "drop", "estimate"}
+            Refuse a missing value, give its row NaN, or estimate it from the row's other values.
+        missing_values : sequence of str or float
+            Further spellings or numbers that mean missing, such as "?" or -999.
         dtype : {"float64", "float32"}
             The type of the output. The arithmetic is always float64.
         variable, feature_dims, absent_chunks, header, decimal
@@ -189,8 +195,10 @@ class Model(FittedModel):
         ----------
         rows, n_components
             Any source of shape (n, d); and how many components to use.
-        alpha, contributions : float; bool
-            The share of normal rows that each limit flags; also give each column's share.
+        alpha : float
+            The share of normal rows that each limit flags.
+        contributions : bool
+            Also give each column's share of each statistic, of shape (n, d).
         missing, missing_values, dtype, variable, feature_dims, absent_chunks, header, decimal
             As in `project`.
 
@@ -240,8 +248,10 @@ class Model(FittedModel):
         ----------
         rows, n_components, alpha
             As in `diagnose`. Of many rows, a sample and the most extreme are drawn.
-        color, labels : str or array of shape (n,); sequence of str
-            A label or column to colour by, or a value for each row; and the labels to show.
+        color : str or array of shape (n,)
+            A label or column to colour by, or a value for each row.
+        labels : sequence of str
+            The labels to read from the rows. By default, all.
         missing, missing_values, dtype, variable, feature_dims, absent_chunks, header, decimal
             As in `project`.
 

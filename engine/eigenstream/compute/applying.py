@@ -28,7 +28,7 @@ from eigenstream.options.parsing import only
 #: The results of a run wait in memory for their turn, so there is a limit to its length: in
 #: numbers of output, or for files, whose rows are not known beforehand, in bytes of input.
 _HELD_NUMBERS, _HELD_FILE_BYTES = 2**23, 2**28
-#: A few scores can stand for very many numbers, so blocks are split to give at most this many.
+#: Output can be far wider than its input, so blocks are split to give at most this many numbers.
 _BLOCK_NUMBERS = 2**22
 
 

@@ -33,7 +33,7 @@ class BatchReduction(Generic[Total]):
     #: Takes the Preparation and any number of totals. Without it, one walk takes every row.
     merge: Callable[..., Total] | None
     memory: int | None
-    #: It is told of each batch by itself.
+    #: Progress is reported for each batch separately.
     progress: Progress
     save: Save[Total] = ignore
     totals: list[Total] = field(default_factory=list)

@@ -47,7 +47,7 @@ def block_bytes_for(memory: int | None) -> int:
 
 
 def plan_pass(source: Source, columns: int, memory: int | None, longest: int | None = None) -> Plan:
-    """A `memory` that even one task cannot meet is an error. The default gives way instead."""
+    """A `memory` that even one task cannot meet is an error. The default may be exceeded."""
     budget = memory or DEFAULT_MEMORY
     block_bytes = block_bytes_for(memory)
     square = 8 * columns**2
@@ -68,7 +68,7 @@ def plan_pass(source: Source, columns: int, memory: int | None, longest: int | N
 
 
 def runs_of(source: Source, columns: int, longest: int | None = None) -> list[tuple[int, int]]:
-    """Cut at the source's own chunks. The cores play no part, so that the sums do not vary.
+    """Cut at the source's own chunks. The cuts ignore the core count, so that sums never vary.
 
     With `longest` there may be any number of runs, and only a single chunk is longer.
     """

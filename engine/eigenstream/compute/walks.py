@@ -29,7 +29,7 @@ class Walk(ABC, Generic[Total]):
         assert preparation.schema is not None
         self.preparation, self.schema = preparation, preparation.schema
         self._selection: Selection | None = None
-        #: Rows so far; and of those, the rows that were lost before or after they were taken.
+        #: Rows so far; and how many of them were dropped, before or after being accumulated.
         self.seen = self.lost = 0
 
     def add(self, block: Block, position: int) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,13 @@ from eigenstream.data.vectors import vector_field, with_vectors
 from eigenstream.errors import Invalid, quote
 from eigenstream.linalg.sparse_rows import as_csr, is_sparse
 from eigenstream.options import Names
+
+if TYPE_CHECKING:
+    import dask.array
+    import xarray
+
+#: A result: a NumPy array, except that a Dask array or an xarray gives one of its own kind.
+Array: TypeAlias = "np.ndarray | dask.array.Array | xarray.DataArray"
 
 _SPARSEST_RECORDS = 16
 _BATCH_CELLS = 2**16
@@ -171,7 +178,7 @@ def _record_cells(records: Iterable[Any], keys: Names) -> Iterator[Sequence[Any]
 
 
 def _check_sparsity(present: int, cells: int) -> None:
-    """A few bytes must not stand for a huge table of gaps."""
+    """Records with few keys each could expand to a huge table of gaps."""
     if cells > _SPARSEST_RECORDS * max(present, _BATCH_CELLS):
         raise Invalid("ragged_rows", "most records lack most values; give them the same keys")
 

@@ -42,7 +42,7 @@ class Routing:
         """`rows` came from `table`, whose fields are `names`. `drops` leaves out rows with gaps."""
         if self.field is None:
             return {UNSPLIT: rows.complete(columns) if drops else rows}
-        # Checked now, while rows have their numbers.
+        # Checked now, while an error can still give the row's number.
         values = rows.values
         check_values(filled(values) if drops else values, columns)
         (index,) = positions((self.field,), names)
@@ -109,7 +109,7 @@ def fault_in_name(name: str) -> str | None:
 
 
 def _as_name(cell: Any) -> str:
-    """Text such as NA is a name: it may be a place. A whole number has one name in any format."""
+    """Text such as NA is a name: it may mean Namibia. A whole number has one name in any format."""
     if isinstance(cell, float):
         return "" if cell != cell else str(int(cell) if cell.is_integer() else cell)
     return "" if cell is None else str(cell).strip()

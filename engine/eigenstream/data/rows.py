@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.data.gaps import filled
 from eigenstream.data.tables import check_values
 from eigenstream.errors import Invalid
 from eigenstream.options import Names
@@ -27,7 +28,7 @@ class Rows:
         return self.weights is None and self.counts is None
 
     def weights_and_counts(self) -> tuple[np.ndarray, np.ndarray]:
-        """Ones, where there are none."""
+        """Ones, if the rows have no weights."""
         ones, weights, counts = np.ones(self.values.shape[0]), self.weights, self.counts
         return ones if weights is None else weights, ones if counts is None else counts
 
@@ -44,7 +45,8 @@ class Rows:
         gaps = np.isnan(self.values)
         if not gaps.any():
             return self
-        check_values(np.where(gaps, 0, self.values), columns)  # while rows have their numbers
+        # Checked now, while an error can still give the row's number.
+        check_values(filled(self.values), columns)
         kept = ~gaps.any(axis=1)
         return replace(self.take(kept), dropped=self.dropped + len(kept) - int(kept.sum()))
 

@@ -38,7 +38,7 @@ class Selection(NamedTuple):
     counts: int | None = None
     #: Fields that earlier rows left out as empty, and that must stay so.
     masked: tuple[int, ...] = ()
-    #: Stands for the fields that it was made for. It serves any table that has the same.
+    #: Identifies the fields that it was made for, so that it is reused for a table with the same.
     layout: object = None
 
     def values(self, table: Table) -> np.ndarray:

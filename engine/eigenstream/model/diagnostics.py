@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from eigenstream.data.frames import Array
 from eigenstream.data.xarrays import is_xarray
 from eigenstream.errors import Invalid, NotPossible
 from eigenstream.linalg.blas import on_all_cores
@@ -60,13 +61,13 @@ class Diagnosis:
         Why a statistic or a limit is None.
     """
 
-    t2: Any
-    spe: Any
+    t2: Array
+    spe: "Array | None"
     t2_limit: float | None
     spe_limit: float | None
-    outlier: Any
-    t2_contributions: Any
-    spe_contributions: Any
+    outlier: Array
+    t2_contributions: "Array | None"
+    spe_contributions: "Array | None"
     notes: tuple[str, ...]
 
 

@@ -38,7 +38,7 @@ def projector_of(model: FittedModel) -> "Projector":
 
 
 class Projector:
-    """It lives as long as its model, and so must not refer to it."""
+    """It is cached under a weak reference to its model, and so must not refer to it."""
 
     def __init__(self, model: FittedModel) -> None:
         mean, components, eigenvalues = model.mean, model.components, model.eigenvalues

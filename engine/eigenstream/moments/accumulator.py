@@ -31,7 +31,7 @@ _POOL_NUMBERS = 2**20
 _UNTHREADED_COLUMNS = 24
 #: A value beyond 1e100 with a weight of 1e-50 or more cannot leave the sum of squares below this.
 _SUSPECT_SQUARES = 1e140
-#: A guess may add this share to a column's sum of squares. Drifting rows soon stop the guessing.
+#: Centring on a guessed mean may add this share to a column's sum of squares, and no more.
 _NEAR, _MOST_MISSES = 0.2, 3
 
 
@@ -75,7 +75,7 @@ class Accumulator:
         elif len(rows.values) >= _GATHER_ROWS:
             self._walk(rows)
         else:
-            # Checked now, while the rows still know their place.
+            # Checked now, while an error can still give the row's number.
             check_values(rows.values, self._schema.columns)
             weights, counts = (None if v is None else v.copy() for v in (rows.weights, rows.counts))
             self._gathered.append(Rows(rows.values.copy(), weights, counts))
@@ -197,7 +197,7 @@ class Accumulator:
 
 
 def blas_for_one_walk(columns: int) -> AbstractContextManager[None]:
-    """A lone walk gains from BLAS threads only if it is wide. The narrowest get none anyway."""
+    """BLAS threads speed up a single walk only if it is wide. BLAS uses none for the narrowest."""
     return (
         single_threaded_blas() if _UNTHREADED_COLUMNS < columns < DIRECT_COLUMNS else nullcontext()
     )

@@ -61,7 +61,7 @@ class ColumnOptions(Options):
 class RowOptions(TableOptions, ColumnOptions):
     """What a Preparation follows."""
 
-    required: Annotated[Names, about("Labels that must have a value, or the row has a gap.")] = ()
+    required: Annotated[Names, about("Labels that must have a value, like the columns.")] = ()
     weights: Annotated[str | None, about("The column of importance weights.")] = None
     counts: Annotated[str | None, about("The column of repeat counts.")] = None
 
@@ -69,13 +69,15 @@ class RowOptions(TableOptions, ColumnOptions):
 class ReadOptions(RowOptions):
     """For rows that are read once, such as a chunk."""
 
-    missing: Annotated[Literal["error", "drop"], about("Refuse a gap, or drop its row.")] = "error"
+    missing: Annotated[
+        Literal["error", "drop"], about("Refuse a missing value, or drop its row.")
+    ] = "error"
 
 
 class SourceOptions(ArrayOptions, RowOptions):
     missing: Annotated[
         Literal["error", "drop", "mean"],
-        about("Refuse a gap; drop empty columns, then rows; or fill in column means."),
+        about("Refuse a missing value; drop empty columns, then rows; or fill in column means."),
     ] = "error"
 
 
@@ -92,7 +94,7 @@ class AnalysisOptions(Options):
     whiten: Annotated[bool, about("Give scores unit variance.")] = False
     column_weights: Annotated[
         tuple[Annotated[float, Meta(ge=0, le=1e50)], ...] | Literal["coslat"] | None,
-        about("A weight for each column, or coslat. Columns are scaled by its root."),
+        about("A weight for each column, or coslat. Columns are scaled by its square root."),
     ] = None
 
     def _check(self) -> None:
@@ -118,7 +120,7 @@ class ApplyOptions(TableOptions, ComponentOptions):
 
     missing: Annotated[
         Literal["error", "drop", "estimate"],
-        about("Refuse a gap, give its row a null output, or estimate it."),
+        about("Refuse a missing value, give its row a null output, or estimate it."),
     ] = "error"
     dtype: Annotated[Literal["float64", "float32"], about("The type of the output.")] = "float64"
     labels: Annotated[Names | None, about("The labels to copy to the output. Default: all.")] = None

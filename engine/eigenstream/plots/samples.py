@@ -29,7 +29,7 @@ class Sample:
         self._model, self.options, self._colors = model, options, colors
         self._random = np.random.default_rng(0)
         self.seen = self.dropped = self.outliers = 0
-        #: A row for each that is kept: its number from 1, its lot, T², SPE and then its scores.
+        #: A row for each that is kept: its number from 1, a random key, T², SPE and its scores.
         self._kept = np.empty((0, 4 + min(3, options.n_components or model.n_components)))
         self.labels: dict[str, Cells] = {}
         self.color = options.color

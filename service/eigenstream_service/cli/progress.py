@@ -4,13 +4,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from eigenstream.compute.executor import Progress
+from eigenstream.compute.executor import Progress, ignore
 
 
 @contextmanager
 def progress_bar(description: str) -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        yield ignore
         return
     from rich import console, progress
 

@@ -364,8 +364,10 @@ class Client:
         ----------
         period, retain : str
             Such as "1h": how long a timed part is, and how long it is kept after it ends.
-        keep_models, refit : int; dict
-            How many untagged models stay; and a schedule, of "every", "options" and "tag".
+        keep_models : int
+            How many of the newest models to keep, besides tagged ones.
+        refit : dict
+            A schedule of fits, such as {"every": "1h", "options": {}, "tag": "candidate"}.
         columns, exclude, missing, missing_values, required, weights, counts, variable
         feature_dims, absent_chunks, header, decimal, part, part_by, time, time_column
             The defaults of `add` and `start_import`.

@@ -86,7 +86,7 @@ def batches_of(
     table: Table, first: int = 0, part_by: str | None = None, variable: str | None = None
 ) -> Iterator[RequestBatch]:
     """The cuts depend on the table alone. The field `part_by` keeps its spelling, as in 007."""
-    if is_sparse(table.values):  # no format on the wire is
+    if is_sparse(table.values):  # requests hold only dense rows
         for start, tile in dense_tiles(table.values):
             yield from batches_of(replace(table, values=tile.copy()), first + start)
         return

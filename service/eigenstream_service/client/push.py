@@ -22,7 +22,7 @@ from eigenstream.compute.memory_plan import block_bytes_for
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_FIELDS, Table
 from eigenstream.errors import EigenstreamError, Invalid, error_location
-from eigenstream.io.formats import ReadContext
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.sources.blocks import Block, Source
 from eigenstream.io.sources.matrices import Matrix
 from eigenstream.io.sources.opener import Opener
@@ -35,7 +35,7 @@ from eigenstream_service.client.connection import Connection, ServiceError
 from eigenstream_service.client.sending import each_reply, key_of, post_rows
 from eigenstream_service.options import PLACING, ChunkOptions, StreamSettings, with_request
 
-#: A wrong address should not take the whole patience to report.
+#: A wrong address should be reported sooner than `retry_for`.
 _FIRST_CONTACT_SECONDS = 5
 _BLOCK_BYTES = block_bytes_for(None)
 _RUN_BYTES = 2**28
@@ -116,7 +116,7 @@ class Push:
             progress(stop, matrix.size)
 
     def _sends_moments(self, matrix: Matrix, start: int, stop: int, key: str) -> bool:
-        """After any refusal the rows go instead, and get their own verdict. Their first batch has
+        """If those are refused, the rows are sent instead. Their first batch has
         the same key, so the run cannot count both ways."""
         saves_little = (stop - start) * matrix.unit_bytes < max(
             BATCH_BYTES, 64 * matrix.layout.width**2
@@ -171,7 +171,7 @@ class Push:
         digest = xxhash.xxh3_128_hexdigest(
             json.dumps(facts, default=str).encode() + row.values.astype("<f8").tobytes()
         )
-        self._seen[digest] += 1  # a twin in another folder of the same run
+        self._seen[digest] += 1  # a file just like it came earlier
         return f"push-{digest}-{self._seen[digest]}"
 
     def _deliver(self, batches: Iterable[RequestBatch], key: str, file: str | None) -> None:

@@ -44,6 +44,6 @@ def post_rows(
 
 
 def key_of(key: str, first: int) -> dict[str, str]:
-    """A batch's key is its first row's. Were the rows ever cut otherwise, the first batch to
-    differ would meet its key with another body, and be refused rather than counted again."""
+    """A batch's key includes its first row's number. If a retry cuts the rows differently, the
+    first batch to differ reuses a key with another body, and is refused, not counted again."""
     return {"Idempotency-Key": f"{key}:{first}" if first else key}

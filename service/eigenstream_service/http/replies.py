@@ -95,7 +95,7 @@ def diagnosis_json(
             members["columns"] = model.columns
             members[name] = None if value is None else orjson.Fragment(json_tables.matrix(value))
     if options.missing == "drop":
-        verdicts = zip(found.outlier.tolist(), np.isnan(found.t2).tolist(), strict=True)
+        verdicts = zip(members["outlier"].tolist(), np.isnan(found.t2).tolist(), strict=True)
         members["outlier"] = [None if is_dropped else flag for flag, is_dropped in verdicts]
     return json_tables.with_labels(members, result)
 

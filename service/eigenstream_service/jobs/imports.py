@@ -160,7 +160,7 @@ def _store(
 
 
 def _target(connection: Connection, stream: Stream, request: dict[str, Any]) -> _Target:
-    """An import never replaces other rows unasked, and never holds one source twice unasked."""
+    """Unless told to, an import never replaces other rows, or stores one source twice."""
     given = request["options"] | {"part": request["part"]}
     checked = parse_options(PlacedSourceOptions, given)
     options = with_request(settings_of(stream.settings), vars(checked))

@@ -18,7 +18,7 @@ def resolve_source(source: str, roots: Sequence[str]) -> str:
     base = before_wildcards(source)
     pattern = source[len(base) :].lstrip("/")
     is_remote = source.startswith(S3)
-    # Only the part that is resolved below may climb, and S3 resolves nothing.
+    # ".." is allowed only where it is resolved below: not in a glob's pattern, and not on S3.
     climbs = ".." in (source if is_remote else pattern).split("/")
     base = base.rstrip("/") if is_remote else os.path.realpath(base)
     if climbs or ("://" in source and not is_remote) or not _is_inside(base, roots):

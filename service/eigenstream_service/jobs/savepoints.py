@@ -13,7 +13,7 @@ from eigenstream_service.store.database import Database
 from eigenstream_service.streams.payloads import pack, unpack
 
 _INTERVAL_SECONDS = 1.0
-#: Saving takes at most one part in this many of the time.
+#: Between saves, a job works this many times as long as a save takes.
 _COST_SHARE = 20
 
 
@@ -39,7 +39,7 @@ class Savepoints:
         state = json.dumps({"premises": self._premises, "extent": positions})
         payloads = {name: pack(moments) for name, moments in parts.items()}
         with self._database.write() as connection:
-            # A job that gets further between its crashes is not the cause of them.
+            # Progress resets the count of crashes, since the job is then not their cause.
             if not jobs.update_held(connection, self._lease.job, crashes=0):
                 raise LeaseLost
             jobs.save(connection, self._lease.job.id, state, payloads)

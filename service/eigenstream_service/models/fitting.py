@@ -53,7 +53,7 @@ class Draft:
 
 
 def lock_name(stream_id: int) -> str:
-    """A stream's fits run one at a time, so the latest model is never the staler one."""
+    """A stream's fits run one at a time, so a higher version never has older rows."""
     return f"fit-{stream_id}"
 
 

@@ -22,7 +22,7 @@ def redacted(text: str) -> str:
 
 
 def cause_of(error: BaseException) -> str:
-    """Only the system's and the database's own troubles are spelled out: others may quote data."""
+    """Only system and database errors keep their messages, since others may quote data."""
     if isinstance(error, OperationalError | OSError):
         cause = error.orig if isinstance(error, DBAPIError) else error
         return f"{type(cause).__name__}: {redacted(' '.join(str(cause).split()))}"

@@ -20,7 +20,7 @@ def copy_database(source: Database, target: Database) -> None:
             raise UnusableDatabase(
                 "the database has another schema; use the release that serves it"
             )
-        # A running service caches models by id, so even an emptied database will not do.
+        # A running service caches models by id, so even an emptied database is refused.
         if any(target.last_ids(writer).values()):
             raise UnusableDatabase("the database has been used; restore into a new one")
         for table in metadata.sorted_tables:

@@ -29,7 +29,7 @@ _CONNECTION_DEFAULTS = {
 _SESSION = {
     "synchronous_commit": "on",
     "default_transaction_isolation": "'read committed'",
-    # A plan is kept, though it was made when its table was all but empty.
+    # PostgreSQL would keep a plan to scan a table that was almost empty when it was planned.
     "enable_seqscan": "off",
     "jit": "off",  # or a query that must scan would now seem worth compiling
     # So that the locks of a replica whose machine has gone are let go.

@@ -25,7 +25,7 @@ from eigenstream_service.streams.name_cache import NameCache
 from eigenstream_service.streams.parts import check_parts
 from eigenstream_service.streams.payloads import parse_schema, schema_text
 
-#: With this many seconds of folding pending, senders are slowed; with that many, turned away.
+#: Seconds of pending compaction at which senders are slowed, and at which they are refused.
 SLOW_SECONDS = 2.0
 BUSY_SECONDS = 8.0
 

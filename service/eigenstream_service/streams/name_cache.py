@@ -62,5 +62,5 @@ class NameCache:
 
 
 async def wait_for_name_caches() -> None:
-    """After this, no process still gives an answer from before it."""
+    """Returns when every process's cached names from before the call have expired."""
     await asyncio.sleep(_SECONDS)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import Table
 from eigenstream.errors import EigenstreamError, Unreadable
-from eigenstream.io.formats import CSV, JSON, NPY, Format, ReadContext, gzip_bodies, sniff
+from eigenstream.io.formats import CSV, JSON, NPY, Format, gzip_bodies, sniff
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.json import json_tables
 from eigenstream.options import Names, TableOptions
 
@@ -45,7 +46,7 @@ class Upload:
 
 
 def _read_one_line(data: bytes, context: ReadContext, known: Schema, columns: Names) -> Table:
-    # `curl -d @file` joins the lines. One line is believed only if it is exactly a known row.
+    # `curl -d @file` joins the lines. One line is accepted only if it has a row's width.
     widths = {len(names) for names in (columns, known.columns, known.fields)} - {0, 1}
     with suppress(EigenstreamError):
         table = CSV.read(data, context)

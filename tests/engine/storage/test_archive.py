@@ -81,6 +81,20 @@ def test_an_iterated_model_of_format_2_opens_whole():
     close(model.project(np.eye(60)[-2:]), [[0, 1], [1, 0]], 1e-6)
 
 
+@pytest.mark.parametrize("name", ["model-v1-from-0.2", "model-v3"])
+def test_a_model_with_its_columns_variances_opens_whole(name):
+    model = es.load(ROOT / f"tests/stored/{name}.zarr.zip")
+    assert (model.options.whiten, model.options.center, model.effective_rows) == (True, True, 4)
+    close(model.variances, F4.var(axis=0, ddof=1))
+    close(model.project(F4)[:, 0] * np.sqrt(F4_EIGENVALUES[0]), F4_SCORES, 1e-6)
+
+
+def test_a_file_holds_only_the_options_that_are_not_defaults(tmp_path):
+    es.fit(F4, whiten=True, center=True).save(tmp_path / "model.zarr")
+    header = zarr.open_group(tmp_path / "model.zarr").attrs["eigenstream"]
+    assert header["attributes"]["options"] == {"whiten": True}
+
+
 def test_a_newer_format_is_refused(tmp_path):
     es.fit(F4).save(tmp_path / "model.zarr")
     file = tmp_path / "model.zarr/.zattrs"

@@ -5,6 +5,7 @@ import pty
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray
 import zarr
@@ -12,7 +13,7 @@ from click.testing import CliRunner
 
 import eigenstream as es
 from eigenstream_service.cli import main
-from tests.answers import F4, F4_EIGENVALUES, F4_SCORES, close, correlated
+from tests.answers import F4, F4_AXIS, F4_EIGENVALUES, F4_SCORES, close, correlated
 from tests.servers import EIGENSTREAM, clean_environment
 
 
@@ -76,6 +77,36 @@ def test_project_writes_every_row_in_order(count, target, read):
     zarr.create_array("rows.zarr", data=rows, chunks=(30_000, 3))
     run(f"project model.zarr.zip rows.zarr -o {target}")
     close(read(target), (rows - model.mean) @ model.components.T)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".zarr"])
+def test_every_operation_is_a_command(suffix):
+    def table(name, array):
+        if suffix == ".zarr":
+            return xarray.open_zarr(name + suffix)[array].to_pandas()
+        return (pd.read_csv if suffix == ".csv" else pd.read_parquet)(name + suffix)
+
+    run("fit f4.csv --n-components 1 -o model.zarr")
+    denoised = np.outer(F4_SCORES, F4_AXIS) + F4.mean(axis=0)
+    run(f"project model.zarr f4.csv -o scores{suffix}")
+    run(f"reconstruct model.zarr scores{suffix} -o back{suffix}")
+    close(table("back", "rows")[["a", "b"]], denoised, 1e-5)
+    run(f"denoise model.zarr f4.csv -o clean{suffix}")
+    close(table("clean", "rows")[["a", "b"]], denoised, 1e-5)
+    run(f"diagnose model.zarr f4.csv --contributions --alpha 0.5 -o checked{suffix}")
+    found = table("checked", "statistics")
+    close(found["t2"], np.square(F4_SCORES) / F4_EIGENVALUES[0], 1e-5)
+    close(found[["spe:a", "spe:b"]], (F4 - denoised) ** 2, 1e-5)
+    is_over = (found["t2"] > found["t2_limit"]) | (found["spe"] > found["spe_limit"])
+    assert found["outlier"].tolist() == is_over.tolist()
+    assert is_over.any()
+
+
+def test_diagnose_says_why_a_statistic_is_absent():
+    run("fit f4.csv -o model.zarr")
+    assert (
+        "every component is kept" in CliRunner().invoke(main, "diagnose model.zarr f4.csv").stderr
+    )
 
 
 def test_project_never_overwrites_or_leaves_half_a_file(folder):

@@ -12,6 +12,8 @@ from eigenstream_service.cli import main
 from tests.answers import assert_exact, correlated, npy
 from tests.servers import EIGENSTREAM, clean_environment, eventually, ok
 
+pytestmark = pytest.mark.real_server
+
 ROWS = correlated(200_000, 4).round(9)
 FRAME = pd.DataFrame(ROWS, columns=list("abcd")).assign(site=["007", "8"] * 100_000)
 SMALL = FRAME[:50].assign(site="north")

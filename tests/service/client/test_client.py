@@ -16,6 +16,8 @@ from eigenstream_service.client import batches
 from tests.answers import F4, assert_exact, close, correlated, two_pass
 from tests.servers import free_port
 
+pytestmark = pytest.mark.real_server
+
 ROWS = correlated(300, 3) + 1e6
 FRAME = pd.DataFrame(ROWS, columns=list("abc")).assign(site=["p", "q", "r"] * 100)
 

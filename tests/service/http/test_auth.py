@@ -6,6 +6,8 @@ from eigenstream_service.http.routes import ROUTES
 from tests.answers import F4
 from tests.servers import Server, ok, refused
 
+pytestmark = pytest.mark.real_server
+
 
 @pytest.mark.parametrize("host", ["localhost", "LOCALHOST:8000", "127.0.0.1:1", "[::1]:8000"])
 def test_loopback_names_are_served(server, host):

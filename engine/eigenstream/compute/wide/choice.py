@@ -20,7 +20,7 @@ _SQUARES = 5
 
 
 def choose(rows: int | None, width: int, options: FitOptions, memory: int | None) -> Method | None:
-    """None if it turns on the number of rows, which is not yet known."""
+    """None if it depends on the number of rows, which is not yet known."""
     budget, wanted = memory or DEFAULT_MEMORY, options.n_components
 
     def fits(side: int) -> bool:
@@ -37,7 +37,7 @@ def choose(rows: int | None, width: int, options: FitOptions, memory: int | None
     side = width if rows is None else min(rows, width)
     # With more components than this, an iteration's basis would be as large as the matrix.
     iterates = wanted is not None and 6 * wanted < side
-    # The default budget gives way. One that was given must hold the pass, if not LAPACK.
+    # The default budget may be exceeded. A given one must hold the pass, though not LAPACK's work.
     is_possible = side <= MAX_COLUMNS and (memory is None or 3 * 8 * side**2 <= memory)
     if is_possible and not iterates:
         return "moments" if side == width else "gram"

@@ -72,7 +72,7 @@ def _iterate(product: Product, size: int, wanted: int, block: int, most: int) ->
         values, turns = ascending[::-1], turns.T[::-1]
         new = _next_block(images, basis[:held], values[0], random)
         if held >= wanted:
-            # What the last block's images have outside the basis is all that any pair lacks.
+            # Each pair's residual comes only from the last block's products outside the basis.
             residuals = np.linalg.norm(turns[:wanted, -block:] @ (images @ new.T), axis=1)
             residual = max(float(residuals.max() / values[0]), 2.0**-52)
             if (residuals <= _tolerances(values[:wanted])).all():

@@ -56,7 +56,7 @@ def _plan_gram(tiles: Tiles, budget: int) -> tuple[list[Box], int]:
 
 
 def _most_components(width: int, options: FitOptions, memory: int | None) -> int:
-    """The default budget gives way to a number that was asked for, or that Moments would give."""
+    """Components that were asked for, or that Moments would give, may exceed the default budget."""
     if memory is None and (options.n_components or width <= MAX_COLUMNS):
         return width
     return max(1, (memory or DEFAULT_MEMORY) // (8 * width))

@@ -28,7 +28,7 @@ _TASKS = 16
 _TILE_COLUMNS = 375
 _TILE_NUMBERS = 100_000
 
-#: Places among the columns, and a row of values for each fact about them.
+#: Some columns' positions, and a row of values for each statistic of theirs.
 Facts = list[tuple[np.ndarray, np.ndarray]]
 
 
@@ -91,7 +91,7 @@ class _Columns:
             check = partial(_check, tiles, box, stacked)
             values = stacked[0] if len(stacked) == 1 else np.concatenate(stacked)
             if tiles.mass is not None and count < len(values):
-                check()  # a row of no weight must be sound too
+                check()  # a row of no weight is checked too
                 values = values[tiles.mass > 0]
             columns = tiles.columns_in(box)
             for start in range(0, len(columns), step):
@@ -136,7 +136,7 @@ def _gathered(facts: Facts, width: int) -> np.ndarray:
 
 
 def _orthonormal(axes: np.ndarray) -> np.ndarray:
-    """Rounding leaves a small axis leaning on the large ones before it. This takes that out."""
+    """Rounding leaves small axes not quite orthogonal to the large ones, so they are made so."""
     axes /= np.abs(axes).max(axis=1, keepdims=True)
     correction = np.linalg.inv(np.linalg.cholesky(axes @ axes.T))
     for start in range(0, axes.shape[1], 4096):

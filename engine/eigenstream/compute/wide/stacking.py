@@ -86,7 +86,7 @@ class _CopyWalk(Walk[Tiles]):
 
     def take(self, prepared: Prepared) -> None:
         rows, allows_gaps = prepared.parts[UNSPLIT], self.preparation.options.missing != "error"
-        # Checked now, while the rows still know their place.
+        # Checked now, while an error can still give the row's number.
         check_values(filled(rows.values) if allows_gaps else rows.values, self.schema.columns)
         self._file.write(np.ascontiguousarray(rows.values, "f8").data)
         if not rows.is_plain:  # copied, since they may be columns of a block that is reused

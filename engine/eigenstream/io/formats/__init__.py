@@ -12,20 +12,6 @@ from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.csv import csv_tables
 from eigenstream.io.formats.json import json_tables
 
-__all__ = [
-    "ARROW",
-    "CSV",
-    "FORMATS",
-    "JSON",
-    "JSON_LINES",
-    "NPY",
-    "PARQUET",
-    "Format",
-    "ReadContext",
-    "named",
-    "sniff",
-]
-
 
 @dataclass(frozen=True)
 class Format:

@@ -11,7 +11,8 @@ import numpy as np
 
 from eigenstream.data.tables import Table
 from eigenstream.errors import EigenstreamError
-from eigenstream.io.formats import CSV, JSON, ReadContext, gzip_bodies, sniff
+from eigenstream.io.formats import CSV, JSON, gzip_bodies, sniff
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.csv import csv_tables
 from eigenstream.io.formats.csv.layout import CsvLayout, find_layout
 from eigenstream.io.formats.json import json_tables

@@ -131,7 +131,7 @@ class SlicedMatrix(Matrix):
 
 
 class DaskMatrix(Matrix):
-    """A Dask array. Its own graph feeds the pass."""
+    """A Dask array. The pass's tasks are added to its own graph."""
 
     def __init__(self, array: Any, layout: ArrayLayout) -> None:
         super().__init__(layout, array.dtype)

@@ -17,7 +17,8 @@ from eigenstream.data.tables import MAX_COLUMNS, Table
 from eigenstream.data.xarrays import axes_of, data_array, is_xarray
 from eigenstream.errors import Invalid, Unreadable, error_location, quote
 from eigenstream.io import zipped
-from eigenstream.io.formats import NPY, ReadContext, gzip_bodies, sniff
+from eigenstream.io.formats import NPY, gzip_bodies, sniff
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.sources.blocks import Source
 from eigenstream.io.sources.matrices import (
     PARALLEL_NUMBERS,
@@ -43,7 +44,7 @@ class Opener:
     options: ArrayOptions
     schema: Schema | None = None
     max_columns: int = MAX_COLUMNS
-    #: Keeps stores open for those who read them again. Otherwise each closes when it is left.
+    #: Keeps stores open so that they can be read again. Without it, each closes after its batch.
     keeper: ExitStack | None = None
 
     def batches(self, source: Any) -> Iterator[Source | Table]:

@@ -10,8 +10,9 @@ from typing import IO, Any
 
 from eigenstream.data.tables import Table
 from eigenstream.errors import Unreadable, error_location
-from eigenstream.io.formats import ARROW, CSV, JSON, PARQUET, ReadContext, gzip_bodies, sniff
+from eigenstream.io.formats import ARROW, CSV, JSON, PARQUET, gzip_bodies, sniff
 from eigenstream.io.formats.arrow import arrow_tables, parquet_tables
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.csv.layout import CsvLayout
 from eigenstream.io.formats.json import json_tables
 from eigenstream.io.sources.blocks import BLOCK_BYTES, Block, Source

@@ -8,7 +8,7 @@ import numpy as np
 
 from eigenstream.data.tables import Table
 from eigenstream.errors import Unreadable
-from eigenstream.io.formats import ReadContext
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.csv import csv_tables
 from eigenstream.io.formats.csv.layout import CsvLayout, find_layout
 from eigenstream.io.formats.json import json_tables

@@ -87,7 +87,7 @@ async def _apply(call: Call[Any], operation: Operation, table: Table | None = No
         table = await upload.read(query, *operation.inputs(model, None))
     count, width = table.values.shape
     numbers_out = count * len(operation.outputs(model, query))
-    # A few scores can stand for very many numbers.
+    # A reconstruction can be far larger than its request.
     if numbers_out > (most := call.context.settings.max_body // 2):
         message = f"the reply would hold {numbers_out:,} numbers, and the limit is {most:,}"
         raise TooLarge("reply_too_large", f"{message}; send fewer rows at a time")

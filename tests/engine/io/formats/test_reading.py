@@ -11,7 +11,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from eigenstream import EigenstreamError
 from eigenstream.data.selection import select_to_accumulate
 from eigenstream.data.tables import ResultTable
-from eigenstream.io.formats import JSON, ReadContext, npy_tables, sniff
+from eigenstream.io.formats import JSON, npy_tables, sniff
+from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.csv import csv_tables
 from eigenstream.io.formats.json import json_tables, records
 from eigenstream.moments.accumulator import moments_of

@@ -84,6 +84,7 @@ def test_bad_headers(stream, headers, status, code):
     refused(stream.post("chunks", "[[1,2]]", headers), status, code)
 
 
+@pytest.mark.real_server
 def test_a_body_of_unstated_length_meets_the_limit_too(stream):
     blocks = (b"1,2\n" * 250_000 for _ in range(9))
     refused(stream.client.post(f"{stream.path}/chunks", content=blocks), 413, "body_too_large")
@@ -98,11 +99,13 @@ def raw_request(server, stream, length, body):
     return connection
 
 
+@pytest.mark.real_server
 def test_a_huge_length_is_refused_before_its_body(server, stream):
     with raw_request(server, stream, 10**12, b"") as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 
+@pytest.mark.real_server
 def test_a_connection_that_drops_mid_body_adds_nothing(server, stream):
     with raw_request(server, stream, 100, b"1,2\n3,4\n") as connection:
         connection.shutdown(socket.SHUT_WR)
@@ -111,6 +114,7 @@ def test_a_connection_that_drops_mid_body_adds_nothing(server, stream):
     assert stream.describe()["rows"] == 4
 
 
+@pytest.mark.real_server
 def test_a_key_takes_effect_once(stream):
     with ThreadPoolExecutor(8) as threads:
         replies = list(threads.map(lambda _: stream.post("chunks", CSV, key("k")), range(24)))
@@ -135,6 +139,7 @@ def test_keys_and_columns_die_with_their_stream(stream):
     assert stream.describe()["columns"] == ["x0", "x1", "x2"]
 
 
+@pytest.mark.real_server
 def test_racing_first_chunks_agree_on_one_set_of_columns(server, stream):
     bodies = [{"a": 1, "b": 2}, {"b": 2, "a": 1}, {"c": 3}] * 4
     with ThreadPoolExecutor(12) as threads:

@@ -116,6 +116,7 @@ def test_a_refused_fit_uses_no_version(fitted, body, status, code):
     assert fitted.fit()["version"] == 2
 
 
+@pytest.mark.real_server
 def test_no_worker_serves_an_old_answer(fitted):
     def versions():
         with ThreadPoolExecutor(6) as threads:

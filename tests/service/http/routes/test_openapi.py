@@ -11,8 +11,8 @@ from tests.servers import ok
 
 
 @pytest.fixture(scope="module")
-def document(server):
-    return ok(server.client.get("/openapi.json"))
+def document(embedded_server):
+    return ok(embedded_server.client.get("/openapi.json"))
 
 
 def validate(document, value, schema):

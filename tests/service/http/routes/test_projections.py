@@ -76,6 +76,23 @@ def test_a_cube_keeps_its_dimensions_and_coordinates(stream, folder):
     refused(stream.post("chunks", np.ones((1, 12))), 422, "unexpected_column")
 
 
+def test_a_job_runs_any_operation_with_only_its_own_options(stream, folder):
+    rows = correlated(500, 3)
+    (source := folder / "rows.parquet").write_bytes(WRITERS["parquet"](labelled(rows)))
+    stream.imported(source), stream.fit(n_components=2)
+    centred = rows - rows.mean(axis=0)
+    last_axis = np.linalg.svd(centred)[2][-1]
+    projected(stream, source, folder / "clean.npy", operation="denoise")
+    close(np.load(folder / "clean.npy"), rows - np.outer(centred @ last_axis, last_axis))
+    projected(stream, source, folder / "checked.csv", operation="diagnose", alpha=0.2)
+    found = pd.read_csv(folder / "checked.csv")
+    close(found["spe"], (centred @ last_axis) ** 2)
+    assert 0.3 < found["outlier"].mean() < 0.45
+    assert found["name"].tolist() == labelled(rows)["name"].tolist()
+    refused(start(stream, source, folder / "a.csv", alpha=0.2), 422, "unknown_option")
+    refused(start(stream, source, folder / "a.csv", operation="fit"), 422, "invalid_option")
+
+
 def test_targets_are_new_and_under_a_root(stream, folder, tmp_path):
     stream.add(F4), stream.fit()
     np.save(folder / "rows.npy", F4)

@@ -19,6 +19,7 @@ def versions(stream):
     return [model["version"] for model in ok(stream.get("models"))["items"]]
 
 
+@pytest.mark.real_server
 def test_the_default_tag_holds_readers_to_a_model(stream):
     stream.add(ROWS)
     stream.fit()
@@ -81,6 +82,7 @@ def test_keep_models_spares_the_tagged(stream):
     assert versions(stream) == [1, 4, 5]
 
 
+@pytest.mark.real_server
 def test_a_refit_happens_once_for_each_change_however_many_workers_run(stream):
     refit = {"every": "1s", "options": {"n_components": 2}, "tag": "candidate"}
     assert ok(stream.put(refit=refit))["settings"] == {"refit": refit}

@@ -12,8 +12,10 @@ from playwright.sync_api import expect, sync_playwright
 
 import eigenstream as es
 from eigenstream.io.zipped import to_zip
+from eigenstream_service import Settings, create_app
 from tests.answers import F4, correlated
-from tests.servers import EIGENSTREAM, Server, ok
+from tests.servers import EIGENSTREAM, Server, listening, ok
+from tests.service.http.test_app import host_of
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=30_000)
@@ -77,6 +79,16 @@ def take_refusals(page):
     """The browser itself reports each 4xx."""
     assert all("status of 4" in error for error in page.errors)
     page.errors.clear()
+
+
+def test_the_page_works_where_the_app_is_mounted(page, tmp_path):
+    with listening(host_of(create_app(Settings(data_dir=tmp_path)))) as url:
+        page.goto(f"{url}/tools/pca")
+        expect(page.locator("#empty pre")).to_contain_text("/tools/pca/v1/streams/")
+        drop(page, "#new-stream", FRAME)
+        page.get_by_role("button", name="Fit").click()
+        expect(figure(page, "scree").locator(".bars .point")).to_have_count(4)
+        page.goto("about:blank")
 
 
 def test_from_an_empty_service_to_a_coloured_scatter(page, service):

@@ -50,7 +50,7 @@ def read_rows(body: str, layout: CsvLayout, *, whole: bool = True, last: bool = 
         raise Unreadable("unreadable_csv", "a quotation mark is left open")
     parse = _parser(body, layout)
     fields = parse(layout.numeric)
-    # Rows of nothing but separators are rare, so they are looked for only on suspicion.
+    # Rows of only separators are rare, so they are sought only if every column has a null.
     suspect = not fields or all(fields[i].null_count for i in layout.numeric)
     if suspect and not (layout.keeps_empty_rows and (fields or parse(frozenset()))):
         plain = body if "\n" in body else body.replace("\r", "\n")

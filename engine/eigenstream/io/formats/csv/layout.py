@@ -125,7 +125,7 @@ def _usual_width(sample: list[Line]) -> int:
     widths = Counter(len(line.cells) for line in data)
     for line in uncommented:
         if len(line.cells) in widths and not any(map(is_value, line.cells)):
-            widths[len(line.cells)] += 1  # a header has a say too
+            widths[len(line.cells)] += 1  # a header counts too
     return widths.most_common(1)[0][0]
 
 

@@ -112,7 +112,7 @@ def read_plain_numbers(data: bytes, context: ReadContext) -> Table | None:
         if type(rows) is not simdjson.Array or isinstance(first := rows[0], simdjson.Object):
             return None
         nested = isinstance(first, simdjson.Array)
-        width = len(first if nested else rows)
+        width = len(first if isinstance(first, simdjson.Array) else rows)
         check_width(width, context.max_columns)
         values = np.frombuffer(rows.as_buffer(of_type="d")).reshape(-1, width)
         # as_buffer flattens ragged and nested rows, so check each length and count the brackets.

@@ -42,7 +42,7 @@ class ChunkGrid:
             self.sharding = codecs[0]["configuration"]
             codecs = self.sharding["codecs"]
         self.codecs = codecs
-        #: Shards inside shards, or behind another codec, keep their holes out of sight.
+        #: Absent chunks cannot be detected in nested shards, or in shards behind another codec.
         self.hides_holes = any(codec["name"] == _SHARDING for codec in codecs)
 
         grid = metadata.get(
