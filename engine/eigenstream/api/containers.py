@@ -23,8 +23,9 @@ from eigenstream.options import BulkOptions, Names
 
 
 def apply_to(operation: Operation, model: FittedModel, data: Any, options: BulkOptions) -> Any:
-    if type(data) is np.ndarray and data.ndim == 2 and not options.feature_dims:  # the usual case
-        return operation.apply(model, as_table(data), options).values
+    if type(data) is np.ndarray and 0 < data.ndim < 3 and not options.feature_dims:  # usual case
+        values = operation.apply(model, as_table(data), options).values
+        return values[0] if data.ndim == 1 else values
     apply = partial(operation.apply, model, options=options)
     grid, shape = operation.inputs(model, None)[0].grid, getattr(data, "shape", ())
     if is_xarray(data):

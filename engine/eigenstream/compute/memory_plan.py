@@ -61,10 +61,11 @@ def plan_pass(source: Source, columns: int, memory: int | None, longest: int | N
             f"and memory is {memory / 1e6:,.0f} MB; raise it",
         )
     fan_in = 8 if 28 * square < budget // 16 else 2
-    # Up to two results for each thread wait for their turn.
-    threads = max(1, min(cores(), (budget - (fan_in + 2) * square) // (task + 2 * square)))
     runs = runs_of(source, columns, longest)
-    return Plan(runs, min(threads, len(runs)), fan_in, block_bytes, longest or math.inf)
+    # Up to two results for each thread wait for their turn.
+    threads = min(len(runs), (budget - (fan_in + 2) * square) // (task + 2 * square))
+    threads = min(threads, cores()) if threads > 1 else 1  # asking for the cores imports Dask
+    return Plan(runs, threads, fan_in, block_bytes, longest or math.inf)
 
 
 def runs_of(source: Source, columns: int, longest: int | None = None) -> list[tuple[int, int]]:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property, lru_cache
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Operation:
     #: Whether a few rows take no time, so that the service may answer on its event loop.
     is_ready: Callable[[FittedModel, Any], bool] = lambda model, options: True
 
-    @property
+    @cached_property
     def bulk_options(self) -> Any:
         """The group of its options for a whole source."""
         return compose(BulkOptions, self.options)
@@ -52,7 +53,7 @@ class Operation:
         schema, columns = self.inputs(model, table)
         if table.values.shape == (0, 0):  # an empty list has no width of its own
             table = Table(np.empty((0, len(columns))), columns)
-        reading = RowOptions(missing=options.missing, missing_values=options.missing_values)
+        reading = _row_options(options.missing, options.missing_values)
         preparation, results = Preparation(reading, schema, columns, keeps_gaps=True), []
         for start, tile in preparation.tiles(table):
             with error_location(start):
@@ -63,6 +64,11 @@ class Operation:
                 )
             results.append(ResultTable(self.outputs(model, options), values, labels))
         return join_results(results)
+
+
+@lru_cache(maxsize=64)
+def _row_options(missing: str, missing_values: tuple[str | float, ...]) -> RowOptions:
+    return RowOptions(missing=cast(Any, missing), missing_values=missing_values)
 
 
 def _rows(model: FittedModel, table: Table | None) -> tuple[Schema, Names]:

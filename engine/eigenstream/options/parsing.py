@@ -1,7 +1,6 @@
 """Groups of options: composing them, and parsing flat input into them."""
 
 import csv
-import difflib
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, wraps
@@ -100,15 +99,18 @@ def parse_options(group: type[Parsed], given: Mapping[str, Any], *, text: bool =
 
 def parse_arguments(group: type[Parsed], arguments: Mapping[str, Any], **fixed: Any) -> Parsed:
     """The options among a function's `locals()`."""
-    for name, field in option_fields(group).items():
-        if (value := arguments.get(name, field.default)) is not field.default:
-            fixed[name] = _convert(field, value, False)
+    for name, _, default, _ in (fields := option_fields(group)).values():
+        value = arguments.get(name, default)
+        if value is not default and not (type(value) is float and value == default):
+            fixed[name] = _convert(fields[name], value, False)
     return group(**fixed)
 
 
 def check_known(names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
+            import difflib
+
             advice = f"the options here are {listing(list(known), 30)}" if known else "none apply"
             if close := difflib.get_close_matches(name[:100], known, 1):
                 advice = f"did you mean {quote(close[0])}? Otherwise, {advice}"

@@ -11,6 +11,7 @@ from dask.local import get_sync
 
 import eigenstream as es
 from eigenstream.compute.executor import Executor, ignore
+from eigenstream.io.sources.text_files import TEXT_BLOCK
 from tests.answers import assert_exact, close, correlated
 
 ROWS = correlated(300_000, 4).round(6)
@@ -66,12 +67,13 @@ def test_every_kind_of_pass_runs_on_the_scheduler_that_dask_is_set_to(tmp_path):
 
 @pytest.fixture(scope="module")
 def quoted(tmp_path_factory):
-    """Nearly every line break is inside quotes, and what follows one looks like a row."""
-    note = '"' + "9,9,9,9,x\n" * 40 + '"'
+    """It is cut at a line break inside quotes, where what follows looks like a row."""
+    note = '"' + f"9,9,9,9,{'x' * 100}\n" * 3 + '"'
     lines = (f"{','.join(map(str, row))},{note}\n" for row in ROWS[:40_000].tolist())
-    (path := tmp_path_factory.mktemp("text") / "a.csv").write_text(
-        "a,b,c,d,note\n" + "".join(lines)
-    )
+    text = "a,b,c,d,note\n" + "".join(lines)
+    assert text[: text.index("\n", 2 * TEXT_BLOCK - 1)].count('"') % 2
+    assert len(text) > 3 * TEXT_BLOCK
+    (path := tmp_path_factory.mktemp("text") / "a.csv").write_text(text)
     return path
 
 
@@ -87,9 +89,10 @@ def test_a_cut_inside_quotes_changes_no_fit_and_no_projection(quoted, scheduler)
 @pytest.mark.parametrize("scheduler", [None, "synchronous"])
 def test_an_error_late_in_a_file_has_its_own_row_number(quoted, tmp_path, scheduler):
     plain = "a,b,c,d,note\n" + "1.000001,2.000002,3.000003,4.000004,north\n" * 400_000
+    model = es.fit([dict(zip("abcd", row, strict=True)) for row in ROWS[:9].tolist()])
     for text, row in ((quoted.read_text(), 40_001), (plain, 400_001)):
         (tmp_path / "a.csv").write_text(text + "1,2..,3,4,x\n1,2,3,4,x\n")
-        for read in (es.accumulate, es.fit(quoted).project):
+        for read in (es.accumulate, model.project):
             with dask.config.set(scheduler=scheduler), pytest.raises(es.Invalid) as refusal:
                 read(tmp_path / "a.csv")
             assert (refusal.value.row, refusal.value.column) == (row, "b")
