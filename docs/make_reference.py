@@ -5,6 +5,8 @@ import inspect
 import re
 import textwrap
 
+from pydantic import BaseModel
+
 import eigenstream
 import eigenstream_service
 
@@ -57,10 +59,17 @@ def members(kind):
                     yield name, member
 
 
+def fields(kind):
+    for name, field in kind.model_fields.items():
+        yield f"- `{name}`" + (f": {field.description}" if field.description else "")
+
+
 def class_blocks(kind):
     if "Parameters\n" in kind.__doc__:
         yield signature(kind.__init__, kind.__name__)
     yield from description(kind)
+    if issubclass(kind, BaseModel):
+        yield "Fields:\n\n" + "\n".join(fields(kind))
     properties = [(name, member) for name, member in members(kind) if isinstance(member, property)]
     if properties:
         yield "Properties:\n\n" + "\n".join(f"- `{n}`: {m.__doc__}" for n, m in properties)
@@ -86,6 +95,12 @@ def blocks():
         for kind in sorted(classes, key=lambda k: (issubclass(k, Exception), -len([*members(k)]))):
             yield f"### {kind.__name__}"
             yield from class_blocks(kind)
+    yield "## eigenstream_service.schemas"
+    yield "The client's replies. They have the members of the [HTTP API's](http.md) JSON."
+    returned = inspect.getsource(eigenstream_service.Client)
+    for name in sorted(set(re.findall(r"-> (?:list\[)?schemas\.(\w+)", returned))):
+        yield f"### schemas.{name}"
+        yield "\n".join(fields(getattr(eigenstream_service.schemas, name)))
 
 
 if __name__ == "__main__":

@@ -3,13 +3,15 @@
 import ipaddress
 import os
 import re
+from collections.abc import Sequence
 from enum import IntEnum
 from hashlib import sha256
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ByteSize,
     ConfigDict,
     Field,
@@ -35,6 +37,9 @@ class Access(IntEnum):
 TOKEN_SETTINGS = {Access.READ: "read_token", Access.INGEST: "ingest_token", Access.ALL: "token"}
 
 
+_Root = Annotated[str, BeforeValidator(lambda root: str(root) if isinstance(root, Path) else root)]
+
+
 class Settings(BaseModel):
     """What `create_app` takes: the flags of `eigenstream serve`, and its tokens.
 
@@ -57,11 +62,11 @@ class Settings(BaseModel):
     scheduler: str | None = Field(
         None, description="The address of a Dask scheduler, on which jobs then read their sources."
     )
-    allow_source: tuple[str, ...] = Field(
+    allow_source: tuple[_Root, ...] = Field(
         (), description="A folder or s3:// prefix that jobs may read. Repeat for several."
     )
-    allow_target: tuple[str, ...] = Field(
-        (), description="A folder that projections may write in. Repeat for several."
+    allow_target: tuple[_Root, ...] = Field(
+        (), description="A folder that bulk jobs may write in. Repeat for several."
     )
     max_body: ByteSize = Field("256MB", gt=0, description="The largest request body.")  # type: ignore[assignment]
     # A full model of 11,000 columns just fits the database's 1 GB limit on one value.
@@ -83,6 +88,29 @@ class Settings(BaseModel):
     token: str = Field("", exclude=True, repr=False)
     ingest_token: str = Field("", exclude=True, repr=False)
     read_token: str = Field("", exclude=True, repr=False)
+
+    if TYPE_CHECKING:  # what is accepted, which is more than the fields' types
+
+        def __init__(
+            self,
+            *,
+            data_dir: str | os.PathLike[str] = ...,
+            database_url: str | None = ...,
+            scheduler: str | None = ...,
+            allow_source: Sequence[str | os.PathLike[str]] = ...,
+            allow_target: Sequence[str | os.PathLike[str]] = ...,
+            max_body: int | str = ...,
+            max_columns: int = ...,
+            max_in_flight: int | str = ...,
+            max_streams: int = ...,
+            max_parts: int = ...,
+            max_jobs: int = ...,
+            key_lifetime: str = ...,
+            log_level: Literal["debug", "info", "warning"] = ...,
+            token: str = ...,
+            ingest_token: str = ...,
+            read_token: str = ...,
+        ) -> None: ...
 
     @field_validator("data_dir")
     @classmethod

@@ -12,7 +12,7 @@ import eigenstream_service
 from eigenstream import options as groups
 from eigenstream.model.operations import OPERATIONS
 from eigenstream.options.parsing import compose, option_fields
-from eigenstream_service import Client
+from eigenstream_service import Client, Settings
 from eigenstream_service.http.routes import ROUTES
 from tests.answers import F4
 
@@ -54,7 +54,7 @@ FUNCTIONS = [
 
 
 def keywords(function):
-    parameters = inspect.signature(function).parameters.values()
+    parameters = inspect.signature(function, eval_str=True).parameters.values()
     return {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
 
 
@@ -93,10 +93,10 @@ def test_the_clients_keywords_are_its_routes_options(name):
 @pytest.mark.parametrize("function", FUNCTIONS, ids=name_of)
 def test_a_function_has_real_types_and_describes_its_options(function):
     signature = inspect.signature(function)
-    assert signature.return_annotation not in (signature.empty, typing.Any)
+    assert signature.return_annotation not in (signature.empty, typing.Any, "Any")
     for name, parameter in signature.parameters.items():
         assert parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
-        assert name == "self" or parameter.annotation not in (parameter.empty, typing.Any)
+        assert name == "self" or parameter.annotation not in (parameter.empty, typing.Any, "Any")
     assert inspect.getdoc(function)
     if function in LIBRARY:
         described, _, example = inspect.getdoc(function).partition("Examples\n---")
@@ -119,6 +119,16 @@ def test_the_packages_offer_only_their_public_names():
         assert dir(package) == sorted(package.__all__)
         assert package.__version__ == es.__version__
     assert isinstance(es.fit(F4).diagnose(F4), es.Diagnosis)
+
+
+def test_type_checkers_are_told_of_every_setting():
+    declared = re.findall(r"^ +(\w+): .* = \.\.\.,$", inspect.getsource(Settings), re.M)
+    assert declared == list(Settings.model_fields)
+
+
+@pytest.mark.parametrize("dtype", ["float32", np.float32, np.dtype("float32")])
+def test_a_dtype_may_be_numpys(dtype):
+    assert es.fit(F4).project(F4, dtype=dtype).dtype == np.float32
 
 
 def test_a_misspelt_keyword_is_refused_with_the_right_one():

@@ -1,5 +1,7 @@
 """The library's functions: rows → Moments → Model."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal

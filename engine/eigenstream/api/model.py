@@ -1,5 +1,7 @@
 """The Model that users hold: a fit's results, with every layer's work as its methods."""
 
+from __future__ import annotations
+
 import html
 import os
 from collections.abc import Iterable, Sequence
@@ -269,7 +271,7 @@ class Model(FittedModel):
         """The loadings, of shape (k, d), rotated to be easier to read. Scores are not affected."""
         return varimax(self.loadings)
 
-    def to_xarray(self) -> "xarray.Dataset":
+    def to_xarray(self) -> xarray.Dataset:
         """`components`, `loadings`, `mean` and `scale` on the source's grid, NaN where masked."""
         per_column = {n: getattr(self, n) for n in ("components", "loadings", "mean", "scale")}
         table = variance_table(self)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -22,12 +22,9 @@ from eigenstream.errors import Invalid, quote
 from eigenstream.linalg.sparse_rows import as_csr, is_sparse
 from eigenstream.options import Names
 
-if TYPE_CHECKING:
-    import dask.array
-    import xarray
-
-#: A result: a NumPy array, except that a Dask array or an xarray gives one of its own kind.
-Array: TypeAlias = "np.ndarray | dask.array.Array | xarray.DataArray"
+#: A result: a NumPy array, except that a Dask array or an xarray gives one of its own kind. With
+#: Any in place of those two, a type checker accepts all that a NumPy array can do.
+Array: TypeAlias = np.ndarray | Any
 
 _SPARSEST_RECORDS = 16
 _BATCH_CELLS = 2**16

@@ -72,8 +72,9 @@ def split_axes(
     """The positions of the axes that make rows, and of those that make columns."""
     names = [axis.name for axis in axes]
     if not feature_dims:
-        if len(axes) == 2:
-            return [0], [1]
+        # Eigenstream's own results have their columns along a last dimension of these names.
+        if len(axes) == 2 or (len(axes) > 2 and names[-1] in ("component", "column")):
+            return list(range(len(axes) - 1)), [len(axes) - 1]
         message = f"the array has {len(axes)} dimensions, {listing(names)}"
         raise Invalid("not_a_matrix", f"{message}; say which are the columns with feature_dims")
     places = {str(i - back): i for i in range(len(axes)) for back in (0, len(axes))}

@@ -26,6 +26,8 @@ _NUMBER_LIKE = re.compile(
     r"([eEdD][-+−]?\d+)?\s?[%$€£¥]?[\s,;)\"-]*"
 )
 
+_SCORE_NAME = re.compile(r"PC[0-9]+", re.IGNORECASE)
+
 Cells = list[Any]
 
 
@@ -58,6 +60,17 @@ class ResultTable:
     columns: Names
     values: np.ndarray
     labels: Mapping[str, Cells] = field(default_factory=dict)
+
+    def flat_names(self) -> list[str]:
+        """The labels and then the columns. A label that would be read as a result is renamed."""
+        taken, names = {name.casefold() for name in (*self.columns, *self.labels)}, []
+        results = {name.casefold() for name in self.columns}
+        for name in self.labels:
+            if name.casefold() in results or ("pc1" in results and _SCORE_NAME.fullmatch(name)):
+                while (name := f"label_{name}").casefold() in taken:
+                    pass
+            names.append(name)
+        return [*names, *self.columns]
 
 
 def join_results(tables: Sequence[ResultTable]) -> ResultTable:

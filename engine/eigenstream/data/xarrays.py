@@ -47,7 +47,9 @@ def over_rows(array: Any, row_dims: Names, values: Any, dim: str, names: Names) 
 
     coords = {name: c for name, c in array.coords.items() if set(c.dims) <= set(row_dims)}
     shaped = values.reshape((*(array.sizes[name] for name in row_dims), len(names)))
-    return xarray.DataArray(shaped, coords | {dim: list(names)}, (*row_dims, dim))
+    result = xarray.DataArray(shaped, coords | {dim: list(names)}, (*row_dims, dim))
+    result.name = None  # a lazy one would take the name of its Dask task
+    return result
 
 
 def maps(

@@ -54,7 +54,7 @@ class Diagnosis:
     t2_limit, spe_limit : float or None
         What a share `alpha` of normal rows exceed.
     outlier : array of shape (n,)
-        Whether either statistic is over its limit.
+        Whether either statistic is over its limit. False for a row that `missing` dropped.
     t2_contributions, spe_contributions : array of shape (n, d)
         Each column's share of a statistic. None unless asked for.
     notes : tuple of str
@@ -62,12 +62,12 @@ class Diagnosis:
     """
 
     t2: Array
-    spe: "Array | None"
+    spe: Array
     t2_limit: float | None
     spe_limit: float | None
     outlier: Array
-    t2_contributions: "Array | None"
-    spe_contributions: "Array | None"
+    t2_contributions: Array
+    spe_contributions: Array
     notes: tuple[str, ...]
 
 

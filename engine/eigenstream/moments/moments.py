@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -125,7 +125,7 @@ class Moments:
     def __add__(self, other: "Moments") -> "Moments":
         return merge(self, other) if isinstance(other, Moments) else NotImplemented
 
-    def __radd__(self, other: Literal[0]) -> "Moments":
+    def __radd__(self, other: int) -> "Moments":
         return self if other == 0 else NotImplemented  # lets sum() start
 
     def __mul__(self, factor: float) -> "Moments":

@@ -7,6 +7,7 @@ from functools import cache, wraps
 from typing import Any, NamedTuple, TypeVar, cast, dataclass_transform, get_type_hints
 
 import msgspec
+import numpy as np
 
 from eigenstream.errors import Invalid, listing, quote
 
@@ -137,10 +138,18 @@ def _value_type(annotation: Any) -> msgspec.inspect.Type:
     return kind
 
 
+def plain_value(value: Any) -> Any:
+    """An option that was given as a NumPy, pandas or xarray value, in Python's own types."""
+    if isinstance(value, type | np.dtype):
+        return np.dtype(value).name
+    value = value.values if hasattr(value, "dims") else value
+    if hasattr(value, "tolist"):
+        return value.ravel().tolist() if getattr(value, "ndim", 0) > 1 else value.tolist()
+    return value
+
+
 def _convert(field: Option, value: Any, text: bool) -> Any:
-    value = value.values if hasattr(value, "dims") else value  # an xarray
-    if hasattr(value, "tolist"):  # NumPy scalars and arrays, a pandas Index
-        value = value.ravel().tolist() if getattr(value, "ndim", 0) > 1 else value.tolist()
+    value = plain_value(value)
     is_word = (field.name, value) == ("column_weights", "coslat")
     try:
         if isinstance(value, str | int | float) and field.is_list and not is_word:

@@ -1,5 +1,7 @@
 """The HTTP API from Python, with retries that never count a chunk twice."""
 
+from __future__ import annotations
+
 import io
 import os
 import secrets
@@ -14,14 +16,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from eigenstream import Model
+from eigenstream import Invalid, Model
 from eigenstream.api.model import Rowset
 from eigenstream.data.frames import as_table, is_one_row
 from eigenstream.io import zipped
 from eigenstream.model.diagnostics import Diagnosis
 from eigenstream.model.records import model_from
 from eigenstream.moments.moments import Moments, moments_from
-from eigenstream.options.parsing import takes_options
+from eigenstream.options.parsing import plain_value, takes_options
 from eigenstream_service import schemas
 from eigenstream_service.client.batches import RequestBatch, batches_of
 from eigenstream_service.client.connection import Connection, ServiceError
@@ -113,6 +115,7 @@ class Client:
         Parameters
         ----------
         rows : array of shape (n, d), frame, or list of rows or records
+            For a file, use `eigenstream push` or `start_import`.
         columns, exclude, missing, missing_values, required, weights, counts, variable
             As in `eigenstream.accumulate`. `weights` and `counts` name columns.
         part, part_by, time, time_column
@@ -485,8 +488,12 @@ class Client:
         ----------
         source, target : path
             On the service's side. The target ends in .zarr, .parquet, .csv or .npy.
-        operation, labels, model
-            What to do to the rows, by default "project"; the labels to copy; as in `project`.
+        operation : {"project", "reconstruct", "denoise", "diagnose"}
+            What to do to the rows. The default is "project".
+        labels : sequence of str
+            The labels to copy to the target. By default, all.
+        model : int or str
+            As in `project`.
         n_components, missing, missing_values, dtype, variable, normalize, alpha, contributions
         feature_dims, absent_chunks, header, decimal
             As in the `Model` method of that name.
@@ -574,6 +581,9 @@ def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _batches(rows: Any, options: Mapping[str, Any]) -> Iterator[RequestBatch]:
+    if isinstance(rows, str | os.PathLike):
+        advice = "load it first, or use `eigenstream push`, start_import or start_projection"
+        raise Invalid("unsupported_source", f"the client sends rows, not a path; {advice}")
     table = as_table(rows, options.get("variable"))
     if not table.values.shape[0]:
         return iter([RequestBatch(0, np.empty(table.values.shape), None, {})])
@@ -581,6 +591,7 @@ def _batches(rows: Any, options: Mapping[str, Any]) -> Iterator[RequestBatch]:
 
 
 def _json(arguments: Mapping[str, Any]) -> bytes:
+    options = {name: plain_value(value) for name, value in _given(arguments).items()}
     return msgspec.json.encode(
-        _given(arguments), enc_hook=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
+        options, enc_hook=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
     )

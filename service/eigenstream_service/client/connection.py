@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 
 from eigenstream.errors import EigenstreamError
+from eigenstream.options.parsing import plain_value
 
 _RETRIED_STATUSES = (429, 502, 503, 504)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
@@ -121,7 +122,7 @@ def _refusal(response: httpx.Response) -> ServiceError:
 
 
 def _query_value(value: Any) -> str:
-    value = value.tolist() if hasattr(value, "tolist") else value  # a NumPy array, a pandas Index
+    value = plain_value(value)
     if isinstance(value, list | tuple):
         line = io.StringIO()
         csv.writer(line, lineterminator="").writerow(value)

@@ -42,8 +42,8 @@ def check_request(path: str, scope: Scope, tokens: tuple[tuple[bytes, Access], .
 
 def check_access(held: Access, needed: Access) -> None:
     if held < needed:
-        variable = f"EIGENSTREAM_{TOKEN_SETTINGS[needed].upper()}"
-        message = f"this token may not do that; it takes one from {variable}"
+        name = TOKEN_SETTINGS[needed]
+        message = f"this token may not do that; it takes the {name} (EIGENSTREAM_{name.upper()})"
         raise Forbidden("token_not_allowed", message)
 
 

@@ -18,6 +18,7 @@ _IDLE_SECONDS = 60.0
 _POLL_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
+_STOP_SECONDS = 3.0
 _MOST_CRASHES = 5
 
 _log = logging.getLogger(__name__)
@@ -30,13 +31,15 @@ class Runner:
         self._settings = settings
         self._database = open_database(settings.database_url, settings.data_dir)
         self._lease: Lease | None = None
+        self._is_stopping = False
+        self._working = threading.Lock()
 
     def run_until_idle(self) -> None:
         threading.Thread(target=self._heartbeat, daemon=True).start()
         last_work = time.monotonic()
-        while time.monotonic() - last_work < _IDLE_SECONDS:
+        while time.monotonic() - last_work < _IDLE_SECONDS and not self._is_stopping:
             try:
-                self.hand_back()  # a job is still held if the database failed during it
+                self._hand_back()  # a job is still held if the database failed during it
                 if self._run_next():
                     last_work = time.monotonic()
                 else:
@@ -47,7 +50,15 @@ class Runner:
                 _log.exception("the database cannot be used; jobs wait for it")
                 time.sleep(_RETRY_SECONDS)
 
-    def hand_back(self) -> None:
+    def stop(self) -> None:
+        """Hand any job back, and give it a moment to delete the file that it was writing."""
+        self._is_stopping, lease = True, self._lease
+        self._hand_back()
+        if lease:
+            lease.lost = True
+        self._working.acquire(timeout=_STOP_SECONDS)
+
+    def _hand_back(self) -> None:
         """Let another runner start on the job now, rather than when the lease lapses."""
         if lease := self._lease:
             with self._database.write() as connection:
@@ -61,8 +72,10 @@ class Runner:
         with self._database.write() as connection:
             if (job := jobs.claim(connection)) is None:
                 return False
-        self._lease = Lease(job)
-        if (failure := self._attempt(self._lease)) is not None:
+        self._lease = lease = Lease(job)
+        with self._working:
+            failure = self._attempt(lease)
+        if failure is not None:
             with self._database.write() as connection:
                 jobs.update_held(connection, job, state="failed", outcome=failure.model_dump_json())
         self._lease = None
@@ -97,8 +110,7 @@ class Runner:
             try:
                 if lease := self._lease:
                     with self._database.write() as connection:
-                        lease.lost = not jobs.update_held(
-                            connection, lease.job, progress=lease.progress
-                        )
+                        if not jobs.update_held(connection, lease.job, progress=lease.progress):
+                            lease.lost = True
             except Exception:
                 _log.exception("the lease was not renewed")

@@ -19,7 +19,7 @@ def main() -> None:
     os.set_blocking(signalling, False)
     signal.set_wakeup_fd(signalling)
     signal.signal(signal.SIGTERM, ignore)
-    exit_when_readable(sys.stdin, signalled, first=runner.hand_back)
+    exit_when_readable(sys.stdin, signalled, first=runner.stop)
     runner.run_until_idle()
 
 

@@ -102,6 +102,52 @@ def test_every_operation_is_a_command(suffix):
     assert is_over.any()
 
 
+@pytest.mark.parametrize("label", ["", ","])
+@pytest.mark.parametrize("place", [0, 1, 4])
+def test_a_dropped_row_is_still_a_row_when_its_scores_are_read(folder, place, label):
+    lines = [f"{label}{a},{b}" for a, b in F4]
+    lines.insert(place, f"{label}1,")
+    (folder / "gap.csv").write_text("\n".join([f"{label and 'id,'}a,b", *lines, ""]))
+    run("fit f4.csv -o model.zarr")
+    run("project model.zarr gap.csv --missing drop -o scores.csv")
+    assert len(pd.read_csv("scores.csv")) == 5
+    assert f"row {place + 1}," in run("reconstruct model.zarr scores.csv", 1)
+    rows = es.load("model.zarr").reconstruct("scores.csv", missing="drop")
+    close(rows, np.insert(F4, place, np.nan, axis=0))
+
+
+@pytest.mark.parametrize(("suffix", "read"), [(".csv", pd.read_csv), (".parquet", pd.read_parquet)])
+def test_a_label_is_never_taken_for_a_result(suffix, read):
+    frame = pd.DataFrame(F4, columns=["a", "b"]).assign(PC1=9, pc2=8, label_PC1="x", t2="y")
+    frame.to_csv("clash.csv", index=False)
+    run("fit f4.csv -o model.zarr")
+    run(f"project model.zarr clash.csv --n-components 1 -o scores{suffix}")
+    assert list(read(f"scores{suffix}")) == [
+        "label_label_PC1",
+        "label_pc2",
+        "label_PC1",
+        "t2",
+        "PC1",
+    ]
+    expected = np.outer(F4_SCORES, F4_AXIS) + F4.mean(axis=0)
+    close(es.load("model.zarr").reconstruct(f"scores{suffix}"), expected, 1e-5)
+    run(f"diagnose model.zarr clash.csv -o checked{suffix}")
+    assert read(f"checked{suffix}")["label_t2"].tolist() == list("yyyy")
+
+
+def test_results_over_two_row_dimensions_can_be_read_again():
+    rows = correlated(30, 3)
+    image = xarray.DataArray(rows.T.reshape(3, 5, 6), {"band": list("rgb")}, ("band", "y", "x"))
+    image.to_dataset(name="v").to_zarr("image.zarr", zarr_format=2)
+    run("fit image.zarr --feature-dims band -o model.zarr")
+    run("project model.zarr image.zarr -o scores.zarr")
+    run("reconstruct model.zarr scores.zarr -o back.zarr")
+    close(xarray.open_zarr("back.zarr")["rows"], rows.reshape(5, 6, 3))
+    model = es.load("model.zarr")
+    close(model.project("back.zarr"), model.project(rows))
+    close(model.project(model.denoise(image)), model.project(rows).reshape(5, 6, 3))
+
+
 def test_diagnose_says_why_a_statistic_is_absent():
     run("fit f4.csv -o model.zarr")
     assert (

@@ -8,13 +8,16 @@ from contextlib import closing
 
 import numpy as np
 import psutil
+import pytest
+import zarr
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
+from eigenstream import Invalid
 from eigenstream.linalg.spectra import LARGE_MATRIX
 from eigenstream_service import Client, Settings, create_app
-from tests.answers import F4, F4_EIGENVALUES, F4_SCORES, close
-from tests.servers import Stream, embedded, listening, ok, refused
+from tests.answers import F4, F4_EIGENVALUES, F4_SCORES, close, correlated
+from tests.servers import Stream, embedded, eventually, listening, ok, refused
 
 
 def host_of(app):
@@ -43,7 +46,7 @@ def test_two_apps_share_nothing(tmp_path):
 
 def test_a_mounted_app_keeps_its_prefix_in_every_link(tmp_path):
     np.save(tmp_path / "rows.npy", F4)
-    app = create_app(Settings(data_dir=tmp_path / "data", allow_source=[str(tmp_path)]))
+    app = create_app(Settings(data_dir=tmp_path / "data", allow_source=[tmp_path]))
     with TestClient(host_of(app)) as client:
         assert ok(client.get("/v1/streams")) == "the host's own"
         stream = Stream(client, "s")
@@ -67,6 +70,9 @@ def test_the_client_reaches_a_mounted_app_with_a_token(tmp_path):
         client.add("s", F4[:2], part="a"), client.add("s", F4[2:], part="b"), client.fit("s")
         assert [part.name for part in client.parts("s", limit=1)] == ["a", "b"]
         close(client.project("s", F4)[:, 0], F4_SCORES, 1e-6)
+        assert client.project("s", F4, dtype=np.float32).dtype == np.float32
+        with pytest.raises(Invalid, match="not a path"):
+            client.project("s", "rows.csv")
 
 
 def test_tokens_come_from_the_settings_and_not_from_variables(tmp_path, monkeypatch):
@@ -83,6 +89,21 @@ def test_without_a_token_a_host_that_listens_to_others_does_not_expose_it(tmp_pa
     with TestClient(host_of(app), base_url="http://192.0.2.1") as client:  # no socket is opened
         reply = client.get("/tools/pca/v1/streams", headers={"Host": "localhost"})
         refused(reply, 403, "host_not_allowed")
+
+
+def test_a_stop_hands_a_bulk_job_back_and_leaves_none_of_its_file(tmp_path):
+    (folder := tmp_path / "files").mkdir()
+    rows = np.tile(correlated(1000, 4), (1500, 1))
+    zarr.create_array(source := folder / "rows.zarr", data=rows, chunks=(10_000, 4))
+    settings = {"data_dir": tmp_path / "data", "allow_source": [folder], "allow_target": [folder]}
+    with embedded(**settings) as server:
+        (stream := server.stream("s")).add(rows[:1000]), stream.fit(n_components=2)
+        job = {"source": str(source), "target": str(folder / "a.csv"), "operation": "diagnose"}
+        job_id = ok(stream.post("projections", job | {"contributions": True}), 202)["id"]
+        eventually(lambda: list(folder.glob(".eigenstream-*/draft")))
+    assert list(folder.iterdir()) == [source]
+    with embedded(**settings) as server:
+        assert server.stream("s").job(job_id)["result"]["rows"] == len(rows)
 
 
 def test_it_leaves_the_program_as_it_found_it(tmp_path):

@@ -1,5 +1,6 @@
 """Whatever holds rows, as Sources (read in runs, in parallel) and Tables (already in memory)."""
 
+import io
 import os
 import shutil
 import tempfile
@@ -68,7 +69,7 @@ class Opener:
                 yield as_table(source)
             else:
                 yield self._array(source)
-        elif isinstance(source, Iterable) and not isinstance(source, bytes):
+        elif isinstance(source, Iterable) and not isinstance(source, bytes | io.IOBase):
             for batch in source:
                 yield from self.batches(batch)
         else:

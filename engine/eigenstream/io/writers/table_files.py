@@ -45,7 +45,8 @@ def _write_parquet(tables: Iterable[ResultTable], file: IO[bytes], model: dict[s
             table = arrow_tables.from_result(result)
             if writer is None:
                 schema = table.schema.with_metadata({"eigenstream_model": json.dumps(model)})
-                labels = list(result.labels)  # scores never repeat, so a dictionary only costs
+                # Results never repeat, so only labels gain from a dictionary.
+                labels = table.column_names[: len(result.labels)]
                 writer = stack.enter_context(
                     parquet.ParquetWriter(file, schema, use_dictionary=labels)
                 )

@@ -149,7 +149,7 @@ def from_result(result: ResultTable) -> Any:
 
     arrays = list(map(label_array, result.labels.values()))
     arrays += map(number_array, np.ascontiguousarray(result.values.T))
-    return pa.Table.from_arrays(arrays, [*result.labels, *result.columns])
+    return pa.Table.from_arrays(arrays, result.flat_names())
 
 
 def number_array(values: np.ndarray) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -19,6 +19,7 @@ from eigenstream.io.formats.json.json_tables import number_lists
 from eigenstream.io.formats.text import decode
 
 _EMPTY_ROW = re.compile(r"\n[ \t,;|]+(?=[\r\n]|\Z)")
+_NULL_ROW = re.compile(rb"^(?=null(,null)*$)", re.MULTILINE)
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _SUMMARIES: dict[str, Any] = dict.fromkeys(("total", "totals", "grand total", "sum"), np.sum)
 _SUMMARIES |= dict.fromkeys(("mean", "average"), np.mean)
@@ -185,21 +186,21 @@ def _explain(body: str, layout: CsvLayout) -> Exception:
 
 def write(result: ResultTable, header: bool = True) -> bytes:
     """Labels first, then the numbers with every digit."""
-    names = _csv_text([map(_inert, (*result.labels, *result.columns))]) if header else ""
-    gap = b"" if len(result.columns) + len(result.labels) > 1 else b'""'  # an empty line is no row
-    blocks = (
-        block[1:-1].replace(b"],[", b"\n").replace(b"null", gap) + b"\n"
-        for block in number_lists(result.values)
-    )
+    names = _csv_text([map(_inert, result.flat_names())]) if header else ""
+    blocks = (block[1:-1].replace(b"],[", b"\n") + b"\n" for block in number_lists(result.values))
+    # Readers pass over a line of only commas, so such a row starts with an empty quoted cell.
     if not result.labels:
-        return names.encode() + b"".join(blocks)
-    numbers: Iterator[str] = (line for block in blocks for line in block.decode().splitlines())
+        marked = (_NULL_ROW.sub(b'""', block) if b"n" in block else block for block in blocks)
+        return names.encode() + b"".join(block.replace(b"null", b"") for block in marked)
+    numbers = (
+        line for block in blocks for line in block.replace(b"null", b"").decode().splitlines()
+    )
     labels = zip(*result.labels.values(), strict=True)
     rows = (
         f"{','.join(_quoted(_inert(cell)) for cell in cells)},{line}\n"
         for cells, line in zip(labels, numbers, strict=True)
     )
-    return (names + "".join(rows)).encode()
+    return (names + "".join(row if row.strip(",\n") else f'""{row}' for row in rows)).encode()
 
 
 def _csv_text(rows: Iterable[Iterable[Any]]) -> str:

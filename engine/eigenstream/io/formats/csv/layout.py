@@ -28,6 +28,10 @@ _MAX_PREAMBLE = 10_000
 _FIRST_LINE = re.compile(r"[^\r\n]*")
 
 
+#: A row with no value, as Eigenstream writes it.
+_NULL_ROW = re.compile(r'^"",*$', re.MULTILINE)
+
+
 @dataclass(frozen=True)
 class CsvLayout:
     separator: str
@@ -69,6 +73,8 @@ def find_layout(text: str, context: ReadContext) -> CsvLayout:
     if is_header(first.cells, rows, context) if header is None else header:
         names = (first.cells[0].removeprefix("#").strip(), *first.cells[1:])
         start = first.end if keeps_empty_rows else below[0].start if below else len(text)
+        if null_row := _NULL_ROW.search(text, first.end, start):
+            start = null_row.start()
     else:
         rows.insert(0, first.cells)
     numeric = frozenset(i for i in range(width) if all(is_plain_value(row[i]) for row in rows))
