@@ -85,9 +85,13 @@ class Settings(BaseModel):
         description="debug logs every request; info, refusals and changes other than chunks.",
     )
 
-    token: str = Field("", exclude=True, repr=False)
-    ingest_token: str = Field("", exclude=True, repr=False)
-    read_token: str = Field("", exclude=True, repr=False)
+    token: str = Field("", description="Allows everything.", exclude=True, repr=False)
+    ingest_token: str = Field(
+        "", description="Allows reading, and adding rows.", exclude=True, repr=False
+    )
+    read_token: str = Field(
+        "", description="Allows reading, and applying models.", exclude=True, repr=False
+    )
 
     if TYPE_CHECKING:  # what is accepted, which is more than the fields' types
 

@@ -18,7 +18,7 @@ _IDLE_SECONDS = 60.0
 _POLL_SECONDS = 0.05
 _HEARTBEAT_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
-_STOP_SECONDS = 3.0
+_STOP_SECONDS = 15.0
 _MOST_CRASHES = 5
 
 _log = logging.getLogger(__name__)
@@ -51,12 +51,12 @@ class Runner:
                 time.sleep(_RETRY_SECONDS)
 
     def stop(self) -> None:
-        """Hand any job back, and give it a moment to delete the file that it was writing."""
+        """Hand any job back, and give a bulk job time to delete the file that it was writing."""
         self._is_stopping, lease = True, self._lease
         self._hand_back()
-        if lease:
+        if lease and lease.job.kind == "projection":
             lease.lost = True
-        self._working.acquire(timeout=_STOP_SECONDS)
+            self._working.acquire(timeout=_STOP_SECONDS)
 
     def _hand_back(self) -> None:
         """Let another runner start on the job now, rather than when the lease lapses."""

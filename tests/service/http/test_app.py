@@ -93,7 +93,7 @@ def test_without_a_token_a_host_that_listens_to_others_does_not_expose_it(tmp_pa
 
 def test_a_stop_hands_a_bulk_job_back_and_leaves_none_of_its_file(tmp_path):
     (folder := tmp_path / "files").mkdir()
-    rows = np.tile(correlated(1000, 4), (1500, 1))
+    rows = np.tile(correlated(1000, 4), (1000, 1))
     zarr.create_array(source := folder / "rows.zarr", data=rows, chunks=(10_000, 4))
     settings = {"data_dir": tmp_path / "data", "allow_source": [folder], "allow_target": [folder]}
     with embedded(**settings) as server:

@@ -43,7 +43,7 @@ def test_a_wide_fit_stays_within_its_memory(tmp_path, shape, chunks, method):
     random = np.random.default_rng(0)
     rows = random.normal(size=(shape[0], 12)) @ random.normal(size=(12, shape[1]))
     array = zarr.create_array(tmp_path, data=rows, chunks=chunks, compressors=None)
-    es.fit(falling(120, 1200))  # imports are not the fit's memory
+    es.fit(falling(300, 1200), memory="20MB")  # imports are not the fit's memory
     tracemalloc.start()
     try:
         model = es.fit(array, n_components=5, memory="80MB")

@@ -26,8 +26,6 @@ _HEAD = 2**20
 _QUOTED_DECIMAL = re.compile(r'",|,"')
 _MAX_PREAMBLE = 10_000
 _FIRST_LINE = re.compile(r"[^\r\n]*")
-
-
 #: A row with no value, as Eigenstream writes it.
 _NULL_ROW = re.compile(r'^"",*$', re.MULTILINE)
 
