@@ -34,6 +34,8 @@ class Rows:
 
     def tally(self) -> tuple[int, int]:
         """How many rows these stand for, and how many are left out."""
+        if self.is_plain:
+            return self.values.shape[0], self.dropped
         weights, counts = self.weights_and_counts()
         counts = counts * (weights > 0)
         total = counts.sum()

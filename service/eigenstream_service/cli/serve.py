@@ -7,12 +7,12 @@ import signal
 import sys
 import tempfile
 import threading
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
 from eigenstream.compute.allocator import keep_freed_memory
-from eigenstream.linalg.blas import single_threaded_blas
 from eigenstream_service.cli.setting_flags import database_of, flags_for_settings, given_settings
 from eigenstream_service.runtime.logs import configure_logs, log_config
 from eigenstream_service.runtime.subprocesses import exit_when_readable
@@ -67,7 +67,8 @@ def worker_app() -> Any:
     class WorkerApp(App):
         def _start(self) -> Any:
             context = super()._start()
-            context.enter_context(single_threaded_blas())  # or each request would set the limit
+            context.enter_context(context.blas_limit)  # once, and not for each request
+            context.blas_limit = nullcontext()
             _notice_signals(context.stopping)
             return context
 

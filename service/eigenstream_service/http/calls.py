@@ -180,6 +180,7 @@ def parse_query(kind: Any, query_string: bytes) -> Options:
     return cast(Options, parse_options(kind, given, text=True))
 
 
+@lru_cache(maxsize=64)
 def _stated_format(content_type: bytes) -> Format | None:
     media_type = content_type.partition(b";")[0].strip().lower()
     if media_type in _UNSTATED:

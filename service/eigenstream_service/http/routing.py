@@ -11,7 +11,6 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope
 
 from eigenstream.errors import EigenstreamError
-from eigenstream.linalg.blas import single_threaded_blas
 from eigenstream.options.parsing import Options
 from eigenstream_service.http.auth import check_access
 from eigenstream_service.http.calls import Call, parse_query
@@ -52,7 +51,7 @@ class Route:
             check_access(scope[ACCESS], self.needs)
             query = parse_query(self.query, scope["query_string"])
             call = Call(scope, receive, scope[CONTEXT], dict(scope["headers"]), query)
-            with single_threaded_blas():  # requests compute side by side
+            with call.context.blas_limit:
                 response = await self.handler(call)
         except Exception as error:
             failure = problem_of(error)

@@ -4,11 +4,12 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from typing import TypeVar
 
 from sqlalchemy import Connection
 
+from eigenstream.linalg.blas import single_threaded_blas
 from eigenstream_service.models.cache import ModelCache
 from eigenstream_service.runtime.housekeeping import Housekeeping
 from eigenstream_service.runtime.metrics import Metrics
@@ -26,6 +27,8 @@ class Context(ExitStack):
         super().__init__()
         self.settings = settings
         self.bytes_in_flight = 0
+        #: Each request enters this, since requests compute side by side.
+        self.blas_limit: AbstractContextManager[None] = single_threaded_blas()
         #: Set when the service is told to stop, while requests are still being finished.
         self.stopping = threading.Event()
         self.database = database = open_database(settings.database_url, settings.data_dir)

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import Table
@@ -16,8 +16,7 @@ from eigenstream.options import Names, TableOptions
 _INLINE_JSON_BYTES = 2**23
 
 
-@dataclass(frozen=True)
-class Upload:
+class Upload(NamedTuple):
     data: bytes
     #: None if the request did not say.
     format: Format | None

@@ -1,14 +1,13 @@
 """What a reader is told besides the bytes."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from eigenstream.data.tables import MAX_FIELDS
 from eigenstream.errors import TooLarge
 from eigenstream.options import Names, TableOptions
 
 
-@dataclass(frozen=True)
-class ReadContext:
+class ReadContext(NamedTuple):
     options: TableOptions
     #: The names that earlier rows had. They settle whether a line of numbers is a header.
     fields: Names = ()

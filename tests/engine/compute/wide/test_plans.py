@@ -10,7 +10,7 @@ import zarr
 import eigenstream as es
 from eigenstream.compute.wide.choice import choose
 from eigenstream.options import FitOptions
-from tests.engine.compute.wide.rows import falling, sparse_rows
+from tests.engine.compute.wide.rows import sparse_rows
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_a_wide_fit_stays_within_its_memory(tmp_path, shape, chunks, method):
     random = np.random.default_rng(0)
     rows = random.normal(size=(shape[0], 12)) @ random.normal(size=(12, shape[1]))
     array = zarr.create_array(tmp_path, data=rows, chunks=chunks, compressors=None)
-    es.fit(falling(300, 1200), memory="20MB")  # imports are not the fit's memory
+    es.fit(array, n_components=5, memory="80MB")  # imports are not the fit's memory
     tracemalloc.start()
     try:
         model = es.fit(array, n_components=5, memory="80MB")
