@@ -12,8 +12,8 @@ import scipy.sparse
 import eigenstream as es
 from benchmarks import data, load, report
 from benchmarks.timing import best
+from eigenstream.data.read_context import ReadContext
 from eigenstream.io.formats import JSON
-from eigenstream.io.formats.context import ReadContext
 from eigenstream.options import ReadOptions
 from eigenstream_service import Client
 

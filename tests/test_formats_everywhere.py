@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import eigenstream as es
+from eigenstream.data.read_context import ReadContext
 from eigenstream.io.formats import gzip_bodies, npy_tables, sniff
-from eigenstream.io.formats.context import ReadContext
 from eigenstream.options import ReadOptions
 from eigenstream_service.cli import main
 from tests.answers import F4, assert_eigenvalues, close, correlated, two_pass

@@ -1,7 +1,8 @@
 """Exact principal component analysis, for data of any size: rows → Moments → Model → scores."""
 
-from eigenstream.api.functions import accumulate, decompose, fit, load
+from eigenstream.api.functions import accumulate, decompose, fit, inspect, load
 from eigenstream.api.model import Model
+from eigenstream.compute.inspecting import Inspection
 from eigenstream.data.schema import Schema
 from eigenstream.errors import (
     EigenstreamError,
@@ -23,6 +24,7 @@ __all__ = [
     "Drift",
     "EigenstreamError",
     "Figures",
+    "Inspection",
     "Invalid",
     "Model",
     "Moments",
@@ -36,6 +38,7 @@ __all__ = [
     "compare",
     "decompose",
     "fit",
+    "inspect",
     "load",
 ]
 

@@ -15,6 +15,8 @@ class EigenstreamError(ValueError):
         self.row = row
         self.column = column
         self.file: str | None = None
+        #: Whether the row may be a footer. The advice waits until its number in the file is known.
+        self.may_end_table = False
 
     def __str__(self) -> str:
         place = [] if self.file is None else [f"file {quote(self.file)}"]
@@ -22,7 +24,10 @@ class EigenstreamError(ValueError):
             place.append(f"row {self.row}")
         if self.column is not None:
             place.append(f"column {quote(self.column)}")
-        return f"{', '.join(place)}: {self.message}" if place else self.message
+        message = self.message
+        if self.may_end_table and (self.row or 0) > 1:
+            message += f"; if the table ends above it, say max_rows={(self.row or 0) - 1}"
+        return f"{', '.join(place)}: {message}" if place else message
 
 
 class Unreadable(EigenstreamError):
@@ -59,6 +64,13 @@ class error_location:  # a class, since a generator would cost a microsecond for
         if isinstance(error, EigenstreamError):
             error.row = None if error.row is None else error.row + self._first
             error.file = error.file or self._file
+
+
+def needs_extra(what: str, extra: str) -> Unsupported:
+    advice = f"install it with pip install 'eigenstream[{extra}]'"
+    return Unsupported(
+        "unsupported_source", f"{what} needs Eigenstream's extra [{extra}]; {advice}"
+    )
 
 
 def quote(value: object) -> str:

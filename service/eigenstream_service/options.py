@@ -111,6 +111,7 @@ class StreamSettings(PlacedSourceOptions):
     refit: Annotated[Refit | None, about("Fit on a schedule, and move a tag.")] = None
 
     def _check(self) -> None:
+        super()._check()
         if len(placing := [name for name in PLACING if getattr(self, name) is not None]) > 1:
             raise Invalid("invalid_option", f"{listing(placing)} each choose the part; give one")
         for name in ("time", "time_column", "retain"):
@@ -140,7 +141,7 @@ class BulkJob(JobSource):
     target: Annotated[
         str,
         Meta(max_length=4096),
-        about("A new .zarr, .parquet, .csv or .npy under an allowed root."),
+        about("A new .zarr, .nc, .parquet, .csv or .npy under an allowed root."),
     ]
     model: Annotated[str | int | None, _WHICH_MODEL] = None
     operation: Annotated[
@@ -148,6 +149,7 @@ class BulkJob(JobSource):
     ] = "project"
 
     def _check(self) -> None:
+        super()._check()
         known = option_fields(compose(OPERATIONS[self.operation].bulk_options, BulkJob))
         check_known(non_default_values(self), known)
 

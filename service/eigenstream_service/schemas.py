@@ -52,6 +52,29 @@ class ImportResult(ChunkReply):
     dropped_columns: list[str] = Field(description="Columns left out for having no value.")
 
 
+class Inspection(BaseModel):
+    model_config = _example(
+        format="csv",
+        layout={"separator": ",", "skip_rows": 0, "header_rows": 1},
+        columns=["length", "width"],
+        labels={"species": "it holds only text or times"},
+        rows_seen=2,
+        is_whole=True,
+        gaps={"width": 1},
+        first_rows=[[5.1, 3.5], [4.9, None]],
+        notes=[],
+    )
+    format: str
+    layout: dict[str, Any] = Field(description="The reading options, as they came out.")
+    columns: list[str]
+    labels: dict[str, str] = Field(description="The other fields, each with the reason.")
+    rows_seen: int
+    is_whole: bool = Field(description="Whether those are all the rows.")
+    gaps: dict[str, int] = Field(description="Among the rows seen, by column.")
+    first_rows: list[list[float | None]] = Field(description="Five, up to 1,000 columns wide.")
+    notes: list[str]
+
+
 class ProjectionResult(BaseModel):
     model_config = _example(model=1, target="/srv/out/scores.parquet", rows=1000)
     model: int

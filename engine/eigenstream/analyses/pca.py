@@ -2,30 +2,42 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from eigenstream.analyses.notes import notes_on
+from eigenstream.analyses.notes import most_gaps, notes_on
 from eigenstream.analyses.scaling import Scaling
 from eigenstream.analyses.signs import fix_signs
-from eigenstream.data.schema import choose
+from eigenstream.data.reading import remembering
+from eigenstream.data.schema import by_name, choose, respell
 from eigenstream.data.times import format_time
-from eigenstream.errors import Invalid, TooLarge
-from eigenstream.linalg.spectra import spectrum
+from eigenstream.errors import Invalid, NotPossible, TooLarge
+from eigenstream.linalg.graded_spectra import graded_spectrum
+from eigenstream.linalg.spectra import noise_share, spectrum
 from eigenstream.model.fitted import FittedModel
 from eigenstream.moments.column_statistics import ColumnStatistics, statistics_of
 from eigenstream.moments.moments import Moments, group_of
 from eigenstream.options import FitOptions
 
 _SHARE_ROUNDING = 1e-12
+#: Where variances differ by more than this, and an eigenvalue is under that share of the largest,
+#: a slower method finds digits that the usual one loses.
+_STEEP, _FEW_DIGITS = 1e4, 1e-8
+_MANY_COLUMNS = 400
 
 
 def model_of(moments: Moments, options: FitOptions) -> FittedModel:
-    divisor, schema = group_of(moments).divisor, moments.schema
-    chosen = choose(moments.columns, options.columns, options.exclude)
+    check_enough_rows(statistics_of(moments))
+    divisor, schema, names = group_of(moments).divisor, moments.schema, moments.columns
+    wanted = None if options.columns is None else by_name(options.columns, names)
+    # A label is left out already.
+    excluded = respell(by_name(options.exclude, names), (*names, *schema.labels))
+    chosen = choose(names, wanted, tuple(name for name in excluded if name not in schema.labels))
     if not chosen:
         raise Invalid("no_columns", "columns and exclude leave no column")
+    schema = replace(schema, reading=remembering(schema.reading, moments.findings.missing_values))
     moments = moments.select([moments.columns[index] for index in chosen])
     statistics = statistics_of(moments)
     scaling = Scaling.of(statistics, options, schema)
@@ -44,14 +56,32 @@ def model_of(moments: Moments, options: FitOptions) -> FittedModel:
         varying = varying[np.argsort(-scaling.variances[varying], kind="stable")]
     if is_graded or len(varying) < len(chosen):
         matrix = matrix[np.ix_(varying, varying)]
-    eigenvalues, vectors = spectrum(matrix, len(chosen), options.n_components)
+    is_steep = scaling.variances.max() > _STEEP * scaling.variances[varying].min()
+    eigenvalues, vectors = spectrum(
+        matrix.copy() if is_steep else matrix, len(chosen), options.n_components
+    )
+    # The last eigenvalue that there are rows for; or of many, the last that was asked for.
+    last = min(len(varying), moments.rows - options.center)
+    last = min(last, options.n_components or last) if len(varying) > _MANY_COLUMNS else last
+    if lacks_digits := is_steep and eigenvalues[last - 1] < _FEW_DIGITS * eigenvalues[0]:
+        eigenvalues, vectors = graded_spectrum(matrix, len(chosen))
 
     def axes(kept: int) -> np.ndarray:
         components = np.zeros((kept, len(chosen)))
         components[:, varying] = vectors(kept)
         return components
 
-    return assemble(statistics, options, scaling, eigenvalues, axes, len(chosen), schema=schema)
+    found = statistics, options, scaling, eigenvalues, axes, len(chosen)
+    return assemble(*found, is_free_of_noise=bool(lacks_digits), schema=schema)
+
+
+def check_enough_rows(statistics: ColumnStatistics) -> None:
+    rows, dropped, gaps = statistics.group.rows, statistics.dropped, statistics.findings.gaps
+    if rows < 2 and dropped and gaps:
+        message = f"all {dropped + rows:,} rows{' but one' * rows} had gaps, most of all in"
+        advice = "leave such columns out with exclude, or for a source say missing=mean"
+        raise NotPossible("too_few_rows", f"{message} {most_gaps(gaps)}; {advice}")
+    _ = statistics.group.divisor  # it refuses fewer than two rows
 
 
 def assemble(
@@ -61,13 +91,14 @@ def assemble(
     eigenvalues: np.ndarray,
     axes: Callable[[int], np.ndarray],
     most_components: int,
+    is_free_of_noise: bool = False,
     **how: Any,
 ) -> FittedModel:
     """The Model, whatever the method. `axes` gives the first so many, in a new array."""
     group, columns = statistics.group, statistics.schema.columns
     total, width = float(scaling.variances.sum()), len(columns)
-    # A covariance matrix squares the condition number: below this line lies rounding noise.
-    above_noise = int(np.count_nonzero(eigenvalues > max(width, 1024) * 2.0**-52 * eigenvalues[0]))
+    noise = 0 if is_free_of_noise else noise_share(width) * eigenvalues[0]
+    above_noise = int(np.count_nonzero(eigenvalues > noise))
     rank = min(above_noise, group.rows - 1 if options.center else group.rows)
     if (kept := _how_many(eigenvalues[:rank] / total, options)) > most_components:
         size = f"{kept:,} components of {width:,} columns take {8e-6 * kept * width:,.0f} MB"

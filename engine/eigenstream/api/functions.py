@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,15 +11,16 @@ from numpy.typing import ArrayLike
 
 from eigenstream.analyses.pca import model_of
 from eigenstream.api.model import Model, Rowset
+from eigenstream.api.row_vectors import row_vectors
 from eigenstream.compute.accumulating import accumulate_parts
 from eigenstream.compute.executor import ignore
 from eigenstream.compute.fitting import fit_source
+from eigenstream.compute.inspecting import Inspection, inspect_source
 from eigenstream.compute.memory_plan import parse_memory
 from eigenstream.data.preparation import Preparation
 from eigenstream.data.routing import UNSPLIT
-from eigenstream.data.rows import checked_counts, checked_weights
-from eigenstream.data.tables import MAX_COLUMNS
-from eigenstream.errors import Unreadable, quote
+from eigenstream.data.tables import MAX_COLUMNS, MAX_FIELDS
+from eigenstream.errors import Invalid, Unreadable, quote
 from eigenstream.io.sources.opener import Opener
 from eigenstream.model.records import model_from
 from eigenstream.moments.moments import Moments, moments_from
@@ -32,18 +33,24 @@ from eigenstream.storage.archive import read_record
 def accumulate(
     source: Rowset,
     *,
-    columns: Sequence[str] | None = None,
-    exclude: Sequence[str] = (),
+    columns: ArrayLike | None = None,
+    exclude: ArrayLike = (),
     missing: Literal["error", "drop", "mean"] = "error",
     missing_values: Sequence[str | float] = (),
     required: Sequence[str] = (),
     weights: str | ArrayLike | None = None,
     counts: str | ArrayLike | None = None,
-    variable: str | None = None,
+    variable: str | Sequence[str] | None = None,
     feature_dims: Sequence[str | int] | None = None,
+    transpose: bool | None = None,
     absent_chunks: Literal["error", "fill", "skip"] = "error",
-    header: bool | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
     decimal: Literal["point", "comma"] | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    header_rows: int | None = None,
+    max_rows: int | None = None,
     memory: int | str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Moments:
@@ -52,10 +59,10 @@ def accumulate(
     Parameters
     ----------
     source : array of shape (n, d), frame, list, path or iterable
-        A NumPy, SciPy sparse, Dask, Zarr or xarray array; a pandas, Polars or Arrow frame; rows or
-        records; a path, glob or s3:// URL; or an iterable of any of these.
-    columns, exclude : sequence of str
-        Names to use, or to leave out. By default, every field of numbers that is not an id.
+        A NumPy, SciPy sparse, Dask, Zarr or xarray array; an AnnData; a frame, eager or lazy; rows
+        or records; a path, glob or s3:// URL; or an iterable of any of these.
+    columns, exclude : sequence of str, int or bool
+        Those to use, or to leave out: names, positions or a mask. By default, all but the labels.
     missing : {"error", "drop", "mean"}
         Refuse a missing value; drop empty columns and then incomplete rows; or fill in the mean.
     missing_values : sequence of str or float
@@ -63,17 +70,23 @@ def accumulate(
     required : sequence of str
         Labels that must have a value. A row that lacks one counts as incomplete.
     weights, counts : str or array of shape (n,)
-        Each row's importance, and how often it is repeated: a column's name, or a vector.
-    variable : str
-        Which array of a Zarr group or Dataset, or which vector column of a table, is the data.
+        Each row's importance, and how often it is repeated: a field's name, or a vector.
+    variable : str or sequence of str
+        Which arrays of a group, side by side, or which vector column of a table, are the data.
     feature_dims : sequence of str or int
         Which dimensions of an array are the columns. It is needed above two dimensions.
+    transpose : bool
+        The table's rows are its columns, as with genes in rows.
     absent_chunks : {"error", "fill", "skip"}
         Refuse a Zarr chunk that was never written, read its fill value, or leave out its rows.
+    sheet : str
+        Which sheet of a workbook, if several hold a table.
+    separator, decimal : str, and {"point", "comma"}
+        What separates a CSV's cells, and its decimal mark, if those are in doubt.
     header : bool
-        Whether a CSV's first line holds names, if that is in doubt.
-    decimal : {"point", "comma"}
-        A CSV's decimal mark, if that is in doubt.
+        Whether a table's first line holds names, if that is in doubt.
+    skip_rows, header_rows, max_rows : int
+        The lines above the header; the lines that it takes; and the rows before the table ends.
     memory : int or str
         How much memory to use, such as "500MB". The default is 1 GB, or what one task needs.
     progress : callable
@@ -84,7 +97,7 @@ def accumulate(
     >>> es.accumulate([[0, 0], [1, 2], [4, 1]], counts=[2, 1, 3])
     <Moments of 6 rows × 2 columns>
     """
-    options, vectors = _parse(SourceOptions, locals())
+    options, vectors = _parse(SourceOptions, source, locals())
     preparation = Preparation(options, vectors=vectors, max_columns=MAX_COLUMNS)
     budget, report = parse_memory(memory), progress or ignore
     return accumulate_parts(Opener(options), source, preparation, budget, report)[UNSPLIT]
@@ -99,9 +112,9 @@ def decompose(
     standardize: bool = False,
     center: bool = True,
     whiten: bool = False,
-    column_weights: ArrayLike | Literal["coslat"] | None = None,
-    columns: Sequence[str] | None = None,
-    exclude: Sequence[str] = (),
+    column_weights: ArrayLike | Mapping[str, float] | Literal["coslat"] | None = None,
+    columns: ArrayLike | None = None,
+    exclude: ArrayLike = (),
 ) -> Model:
     """Find the principal axes of rows that were accumulated.
 
@@ -115,16 +128,19 @@ def decompose(
         Instead, keep the fewest that explain this share of the variance, from 0 to 1.
     standardize, center, whiten : bool
         Scale each column to unit variance; subtract the mean; give scores unit variance.
-    column_weights : array of shape (d,), or "coslat"
+    column_weights : array of shape (d,), mapping, Series, DataArray or "coslat"
         Each column is multiplied by its weight's square root. "coslat" weighs a grid by area.
-    columns, exclude : sequence of str
-        Names to use, or to leave out.
+    columns, exclude : sequence of str, int or bool
+        Those to use, or to leave out: names, positions or a mask.
 
     Examples
     --------
     >>> es.decompose(es.accumulate([[1, 1], [1, 2], [4, 4], [5, 4]])).explained_variance.round(4)
     array([6.3333, 0.1667])
     """
+    if not isinstance(moments, Moments):
+        message = f"decompose takes Moments, and not {quote(type(moments).__name__)}"
+        raise Invalid("unsupported_source", f"{message}; for rows, use fit")
     return Model(**vars(model_of(moments, parse_arguments(FitOptions, locals()))))
 
 
@@ -137,19 +153,25 @@ def fit(
     standardize: bool = False,
     center: bool = True,
     whiten: bool = False,
-    column_weights: ArrayLike | Literal["coslat"] | None = None,
-    columns: Sequence[str] | None = None,
-    exclude: Sequence[str] = (),
+    column_weights: ArrayLike | Mapping[str, float] | Literal["coslat"] | None = None,
+    columns: ArrayLike | None = None,
+    exclude: ArrayLike = (),
     missing: Literal["error", "drop", "mean"] = "error",
     missing_values: Sequence[str | float] = (),
     required: Sequence[str] = (),
     weights: str | ArrayLike | None = None,
     counts: str | ArrayLike | None = None,
-    variable: str | None = None,
+    variable: str | Sequence[str] | None = None,
     feature_dims: Sequence[str | int] | None = None,
+    transpose: bool | None = None,
     absent_chunks: Literal["error", "fill", "skip"] = "error",
-    header: bool | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
     decimal: Literal["point", "comma"] | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    header_rows: int | None = None,
+    max_rows: int | None = None,
     memory: int | str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Model:
@@ -167,11 +189,12 @@ def fit(
         Instead, keep the fewest that explain this share of the variance, from 0 to 1.
     standardize, center, whiten : bool
         Scale each column to unit variance; subtract the mean; give scores unit variance.
-    column_weights : array of shape (d,), or "coslat"
+    column_weights : array of shape (d,), mapping, Series, DataArray or "coslat"
         Each column is multiplied by its weight's square root. "coslat" weighs a grid by area.
     columns, exclude, missing, missing_values, required, weights, counts
         Which columns and rows count, and how much, as in `accumulate`.
-    variable, feature_dims, absent_chunks, header, decimal, memory, progress
+    variable, feature_dims, transpose, absent_chunks, memory, progress
+    sheet, separator, decimal, header, skip_rows, header_rows, max_rows
         How the source is read, as in `accumulate`.
 
     Examples
@@ -179,9 +202,50 @@ def fit(
     >>> es.fit([[1, 1], [1, 2], [4, 4], [5, 4]], variance=0.95).components.round(4)
     array([[0.8137, 0.5812]])
     """
-    options, vectors = _parse(SourceFitOptions, locals())
+    options, vectors = _parse(SourceFitOptions, source, locals())
     fitted = fit_source(source, options, vectors, parse_memory(memory), progress or ignore)
     return Model(**vars(fitted))
+
+
+@takes_options
+def inspect(
+    source: Rowset,
+    *,
+    columns: ArrayLike | None = None,
+    exclude: ArrayLike = (),
+    missing: Literal["error", "drop", "mean"] = "error",
+    missing_values: Sequence[str | float] = (),
+    required: Sequence[str] = (),
+    weights: str | None = None,
+    counts: str | None = None,
+    variable: str | Sequence[str] | None = None,
+    feature_dims: Sequence[str | int] | None = None,
+    transpose: bool | None = None,
+    absent_chunks: Literal["error", "fill", "skip"] = "error",
+    sheet: str | None = None,
+    separator: str | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    header_rows: int | None = None,
+    max_rows: int | None = None,
+) -> Inspection:
+    """Show how `fit` would read a source, from its first few megabytes.
+
+    Parameters
+    ----------
+    source, columns, exclude, missing, missing_values, required, weights, counts
+    variable, feature_dims, transpose, absent_chunks
+    sheet, separator, decimal, header, skip_rows, header_rows, max_rows
+        As in `accumulate`. `weights` and `counts` name fields.
+
+    Examples
+    --------
+    >>> es.inspect([{"id": 1, "mass": 2.5}, {"id": 2, "mass": 3.5}]).labels
+    {'id': 'it is named as an identifier'}
+    """
+    options = parse_arguments(SourceOptions, locals())
+    return inspect_source(source, options, Opener(options, None, MAX_FIELDS))
 
 
 def load(path: str | os.PathLike[str]) -> Model | Moments:
@@ -192,11 +256,9 @@ def load(path: str | os.PathLike[str]) -> Model | Moments:
     return Model(**vars(model_from(record))) if record.kind == "model" else moments_from(record)
 
 
-def _parse(group: type[Parsed], arguments: dict[str, Any]) -> tuple[Parsed, dict[str, np.ndarray]]:
+def _parse(
+    group: type[Parsed], source: Any, arguments: dict[str, Any]
+) -> tuple[Parsed, dict[str, np.ndarray]]:
     """The options, and any weights and counts that are vectors rather than names."""
-    vectors = {
-        name: check(arguments[name])
-        for name, check in (("weights", checked_weights), ("counts", checked_counts))
-        if not isinstance(arguments[name], str | None)
-    }
+    vectors = row_vectors(source, arguments)
     return parse_arguments(group, arguments | dict.fromkeys(vectors)), vectors

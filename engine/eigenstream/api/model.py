@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenstream.analyses.rotation import varimax
+from eigenstream.api.annotating import annotate
 from eigenstream.api.containers import apply_to
 from eigenstream.data.frames import Array
-from eigenstream.data.xarrays import maps
+from eigenstream.data.maps import as_dataset, maps_of
 from eigenstream.model.diagnostics import Diagnosis, Drift, monitor_of
 from eigenstream.model.fitted import FittedModel, variance_table
 from eigenstream.model.operations import DENOISE, DIAGNOSE, PROJECT, RECONSTRUCT, Operation
@@ -26,10 +27,11 @@ from eigenstream.plots.variance_tables import variance_html
 from eigenstream.storage.archive import write_record
 
 if TYPE_CHECKING:
+    import anndata
     import xarray
 
 #: Anything that holds rows.
-Rowset: TypeAlias = ArrayLike | Iterable[Any] | os.PathLike[str]
+Rowset: TypeAlias = ArrayLike | Iterable[Any] | os.PathLike[str] | Any
 
 
 class Model(FittedModel):
@@ -74,11 +76,17 @@ class Model(FittedModel):
         missing: Literal["error", "drop", "estimate"] = "error",
         missing_values: Sequence[str | float] = (),
         dtype: Literal["float64", "float32"] = "float64",
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
         feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         absent_chunks: Literal["error", "fill"] = "error",
-        header: bool | None = None,
+        sheet: str | None = None,
+        separator: str | None = None,
         decimal: Literal["point", "comma"] | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        header_rows: int | None = None,
+        max_rows: int | None = None,
     ) -> Array:
         """Turn rows into scores, one for one and in order.
 
@@ -93,11 +101,12 @@ class Model(FittedModel):
         missing : {"error", "drop", "estimate"}
             Refuse a missing value, give its row NaN, or estimate it from the row's other values.
         missing_values : sequence of str or float
-            Further spellings or numbers that mean missing, such as "?" or -999.
+            Further spellings or numbers that mean missing, such as "?" or -999, beside the model's.
         dtype : {"float64", "float32"}
             The type of the output. The arithmetic is always float64.
-        variable, feature_dims, absent_chunks, header, decimal
-            How a source is read, as in `accumulate`.
+        variable, feature_dims, transpose, absent_chunks
+        sheet, separator, decimal, header, skip_rows, header_rows, max_rows
+            How a source is read, as in `accumulate`. By default, as the model's own rows were.
 
         Returns
         -------
@@ -121,11 +130,17 @@ class Model(FittedModel):
         missing: Literal["error", "drop", "estimate"] = "error",
         missing_values: Sequence[str | float] = (),
         dtype: Literal["float64", "float32"] = "float64",
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
         feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         absent_chunks: Literal["error", "fill"] = "error",
-        header: bool | None = None,
+        sheet: str | None = None,
+        separator: str | None = None,
         decimal: Literal["point", "comma"] | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        header_rows: int | None = None,
+        max_rows: int | None = None,
     ) -> Array:
         """Turn scores of shape (n, k) into rows of shape (n, d), in the original units.
 
@@ -133,7 +148,8 @@ class Model(FittedModel):
         ----------
         scores, n_components
             Any source, which may hold only the first few components; and how many of them to use.
-        missing, missing_values, dtype, variable, feature_dims, absent_chunks, header, decimal
+        missing, missing_values, dtype, variable, feature_dims, transpose, absent_chunks
+        sheet, separator, decimal, header, skip_rows, header_rows, max_rows
             As in `project`.
 
         Examples
@@ -152,11 +168,17 @@ class Model(FittedModel):
         missing: Literal["error", "drop", "estimate"] = "error",
         missing_values: Sequence[str | float] = (),
         dtype: Literal["float64", "float32"] = "float64",
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
         feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         absent_chunks: Literal["error", "fill"] = "error",
-        header: bool | None = None,
+        sheet: str | None = None,
+        separator: str | None = None,
         decimal: Literal["point", "comma"] | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        header_rows: int | None = None,
+        max_rows: int | None = None,
     ) -> Array:
         """Keep only what the components explain: rows of shape (n, d) to rows of shape (n, d).
 
@@ -164,7 +186,8 @@ class Model(FittedModel):
         ----------
         rows, n_components
             Any source; and how many components to use.
-        missing, missing_values, dtype, variable, feature_dims, absent_chunks, header, decimal
+        missing, missing_values, dtype, variable, feature_dims, transpose, absent_chunks
+        sheet, separator, decimal, header, skip_rows, header_rows, max_rows
             As in `project`.
 
         Examples
@@ -185,11 +208,17 @@ class Model(FittedModel):
         missing: Literal["error", "drop", "estimate"] = "error",
         missing_values: Sequence[str | float] = (),
         dtype: Literal["float64", "float32"] = "float64",
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
         feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         absent_chunks: Literal["error", "fill"] = "error",
-        header: bool | None = None,
+        sheet: str | None = None,
+        separator: str | None = None,
         decimal: Literal["point", "comma"] | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        header_rows: int | None = None,
+        max_rows: int | None = None,
     ) -> Diagnosis:
         """Give each row's T² and SPE, of shape (n,), and whether it is over either's limit.
 
@@ -201,7 +230,8 @@ class Model(FittedModel):
             The share of normal rows that each limit flags.
         contributions : bool
             Also give each column's share of each statistic, of shape (n, d).
-        missing, missing_values, dtype, variable, feature_dims, absent_chunks, header, decimal
+        missing, missing_values, dtype, variable, feature_dims, transpose, absent_chunks
+        sheet, separator, decimal, header, skip_rows, header_rows, max_rows
             As in `project`.
 
         Examples
@@ -238,11 +268,17 @@ class Model(FittedModel):
         missing: Literal["error", "drop", "estimate"] = "error",
         missing_values: Sequence[str | float] = (),
         dtype: Literal["float64", "float32"] = "float64",
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
         feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         absent_chunks: Literal["error", "fill"] = "error",
-        header: bool | None = None,
+        sheet: str | None = None,
+        separator: str | None = None,
         decimal: Literal["point", "comma"] | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        header_rows: int | None = None,
+        max_rows: int | None = None,
     ) -> Figures:
         """Draw "scree", "loadings" and "circle"; with rows, "scores", "scores_3d" and "outliers".
 
@@ -254,7 +290,8 @@ class Model(FittedModel):
             A label or column to colour by, or a value for each row.
         labels : sequence of str
             The labels to read from the rows. By default, all.
-        missing, missing_values, dtype, variable, feature_dims, absent_chunks, header, decimal
+        missing, missing_values, dtype, variable, feature_dims, transpose, absent_chunks
+        sheet, separator, decimal, header, skip_rows, header_rows, max_rows
             As in `project`.
 
         Examples
@@ -276,7 +313,28 @@ class Model(FittedModel):
         per_column = {n: getattr(self, n) for n in ("components", "loadings", "mean", "scale")}
         table = variance_table(self)
         per_component = dict(zip(table.columns, table.values.T, strict=True))
-        return maps(self.schema, self.columns, per_column, per_component)
+        return as_dataset(maps_of(self.schema, self.columns), per_column, per_component)
+
+    @takes_options
+    def annotate(
+        self,
+        adata: anndata.AnnData,
+        *,
+        n_components: int | None = None,
+        missing: Literal["error", "drop", "estimate"] = "error",
+        dtype: Literal["float64", "float32"] = "float64",
+        variable: str | Sequence[str] | None = None,
+    ) -> None:
+        """Fill `obsm["X_pca"]`, `varm["PCs"]` and `uns["pca"]`, as scanpy's `pca` does.
+
+        Parameters
+        ----------
+        adata : AnnData
+            Its genes are matched by name. Those that the model lacks get zeros in `PCs`.
+        n_components, missing, dtype, variable
+            As in `project`.
+        """
+        annotate(self, adata, parse_arguments(PROJECT.bulk_options, locals(), labels=()))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Zarr group that `load` reads, zipped if `path` ends in .zip."""

@@ -13,7 +13,7 @@ from eigenstream.compute.passes import Save
 from eigenstream.compute.walks import MomentsWalk, Parts, merge_parts
 from eigenstream.data.preparation import Preparation
 from eigenstream.data.routing import UNSPLIT
-from eigenstream.data.schema import Schema
+from eigenstream.data.schema import Schema, with_only
 from eigenstream.errors import Invalid
 from eigenstream.io.sources.opener import Opener
 from eigenstream.moments.moments import empty_moments
@@ -37,7 +37,12 @@ def accumulate_parts(
         scan = changed(preparation, keeps_gaps=True)
         reduction = BatchReduction(scan, MeansWalk, merge_means, memory, progress)
         if means := reduction.run(opener.batches(source)):
-            preparation, save = changed(preparation, means=means.fill), ignore
+            schema, present = reduction.preparation.schema, means.masses > 0
+            if schema and fixed is None and present.any():  # an empty column has no mean
+                preparation = changed(preparation, schema=(fixed := with_only(schema, present)))
+            else:
+                present[:] = True
+            preparation, save = changed(preparation, means=means.fill[present]), ignore
     elif missing == "drop" and fixed is None:  # a stream's columns stay as they are
         preparation = changed(preparation, drops_empty_columns=True)
     if earlier and fixed is None:
@@ -51,5 +56,6 @@ def _unmasked(schema: Schema) -> Schema:
     """A column that has been empty so far may yet have values."""
     if not schema.masked:
         return schema
-    used = {*schema.columns, *schema.masked}
-    return replace(schema, columns=tuple(name for name in schema.fields if name in used), masked=())
+    used = {*schema.columns, *schema.masked}.difference(schema.labels)
+    columns = tuple(name for name in schema.fields if name in used)
+    return replace(schema, columns=columns, masked=tuple(n for n in schema.masked if n not in used))

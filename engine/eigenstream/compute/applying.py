@@ -13,6 +13,7 @@ from eigenstream.compute.executor import Progress
 from eigenstream.compute.memory_plan import plan_pass
 from eigenstream.compute.passes import map_source
 from eigenstream.data.grids import Axis
+from eigenstream.data.maps import maps_of
 from eigenstream.data.schema import positions
 from eigenstream.data.tables import MAX_FIELDS, ResultTable, Table
 from eigenstream.errors import error_location
@@ -37,11 +38,14 @@ def apply_to_source(
 ) -> Iterator[Results]:
     """Each batch's results. Use each up before asking for the next."""
     unlabelled, before = only(type(options), options, labels=()), 0
+    grid, maps = model.schema.grid, []
+    if operation.result == "rows" and grid and (grid.parts or len(grid.dims) > 1):
+        maps = maps_of(model.schema, model.columns)
     for batch in Opener(options, operation.inputs(model, None)[0], MAX_FIELDS).batches(source):
         if isinstance(batch, Table):
             with error_location(before):
                 table = operation.apply(model, batch, options)
-            yield Results(iter([table]))
+            yield Results(iter([table]), maps=maps)
             before += len(table.values)
             continue
         is_array = isinstance(batch, Matrix)
@@ -54,10 +58,10 @@ def apply_to_source(
         tables = chain([empty], _tables(operation, model, batch, own, progress, place))
         if isinstance(batch, Matrix):
             axes = _with_labels(batch.layout.row_axes, options.labels)
-            yield Results(tables, axes, batch.file is None)
+            yield Results(tables, axes, batch.file is None, maps)
             before += batch.size
         else:
-            yield Results(tables)
+            yield Results(tables, maps=maps)
 
 
 def _with_labels(axes: list[Axis], wanted: Names | None) -> list[Axis]:

@@ -85,7 +85,8 @@ class BatchReduction(Generic[Total]):
 
         if self.preparation.schema is None:
             # A file's first rows must be read for this, which is a task for the cluster.
-            executor = Executor(1, None if source.is_addressable else cluster_for(source))
+            is_file = not (source.is_addressable or source.is_delayed)
+            executor = Executor(1, cluster_for(source) if is_file else None)
             first = partial(_first_schema, self.preparation, source)
             for found in executor.relay(first, partial(report, source.first)):
                 self.preparation = changed(self.preparation, schema=found)

@@ -200,5 +200,6 @@ class _Cursor:
         return found
 
 
-def add_pairs(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
-    return a[0] + b[0], a[1] + b[1]
+def add_each(first: Any, second: Any) -> Any:
+    """Of two tuples."""
+    return tuple(a + b for a, b in zip(first, second, strict=True))

@@ -17,7 +17,9 @@ from eigenstream.data.preparation import Preparation
 from eigenstream.data.routing import UNSPLIT
 from eigenstream.data.tables import MAX_FIELDS, Table
 from eigenstream.errors import error_location
+from eigenstream.io.sources.array_objects import is_array
 from eigenstream.io.sources.blocks import Source
+from eigenstream.io.sources.frames import is_frame
 from eigenstream.io.sources.matrices import Matrix
 from eigenstream.io.sources.opener import Opener
 from eigenstream.model.fitted import FittedModel
@@ -43,13 +45,12 @@ def fit_source(
 
             tiles = stacked(batches, preparation, options.absent_chunks, progress, stack)
             return fit_wide(tiles, analysis, memory, progress)
-        if options.missing == "mean" and not isinstance(source, Iterator):
+        if options.missing == "mean":
             batches = source  # it is read twice
         elif not isinstance(batches, list):
             batches = _closing_each(batches, stack)
-        parts = accumulate_parts(
-            replace(opener, keeper=None), batches, preparation, memory, progress
-        )
+        again = replace(opener, keeper=None, insisted=None if batches is source else frozenset())
+        parts = accumulate_parts(again, batches, preparation, memory, progress)
     return model_of(parts[UNSPLIT], analysis)
 
 
@@ -79,8 +80,8 @@ def _sized(
     if (width := head.values.shape[1]) > NARROW_COLUMNS or memory is not None:
         with error_location(0, getattr(seen[-1], "file", None)):
             width = len(preparation.schema_of(head).columns)
-    is_finite = isinstance(source, list | tuple | str | os.PathLike) or hasattr(source, "shape")
-    if not (is_finite or hasattr(source, "dims")) or (width <= NARROW_COLUMNS and memory is None):
+    is_finite = isinstance(source, list | tuple | Mapping | str | os.PathLike) or is_array(source)
+    if not (is_finite or is_frame(source)) or (width <= NARROW_COLUMNS and memory is None):
         return chain(seen, batches), None, width
     seen += batches
     if not all(isinstance(batch, Table | Matrix) for batch in seen):

@@ -12,7 +12,6 @@ from eigenstream.compute.executor import Executor, ignore
 from eigenstream.compute.memory_plan import Plan
 from eigenstream.errors import EigenstreamError, error_location
 from eigenstream.io.sources.blocks import Block, Source
-from eigenstream.io.sources.matrices import DaskMatrix
 from eigenstream.io.sources.text_files import CutInsideQuotes
 
 Result = TypeVar("Result")
@@ -37,9 +36,11 @@ def map_source(
     does it know whether it starts inside a quoted cell. If it does, the task before it ends on an
     open quote and fails first. One walk then reads from that task's start to the end of the file.
     """
-    executor, runs = Executor(plan.threads, cluster_for(source)), deque(plan.runs)
+    # Dask computes a delayed source's blocks wherever it is set to, and they are taken in turn.
+    cluster, runs = None if source.is_delayed else cluster_for(source), deque(plan.runs)
+    executor = Executor(plan.threads, cluster)
     rows_before: Counter[str | None] = Counter()
-    done, is_one_walk = source.first, len(runs) == 1 and executor.cluster is None
+    done, is_one_walk = source.first, source.is_delayed or (len(runs) == 1 and cluster is None)
 
     def wait() -> None:
         report(done)
@@ -77,7 +78,7 @@ def reduce_source(
     save: Save[Result],
 ) -> Result:
     """There is always a total of the source's first so many runs, which is offered to `save`."""
-    if isinstance(source, DaskMatrix):
+    if source.is_delayed:
         ends = [source.first, *(stop for _, stop in plan.runs)]
         executor = Executor(plan.threads, cluster_for(source), lambda done, _: report(ends[done]))
         chunks = [source.run(*run, plan.block_bytes) for run in plan.runs]

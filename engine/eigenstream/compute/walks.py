@@ -1,12 +1,12 @@
 """A walk is one thread's way through blocks: it prepares each, and adds the rows to a total."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from dataclasses import replace
+from collections import Counter, defaultdict
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from eigenstream.data.findings import by_column
 from eigenstream.data.preparation import Preparation, Prepared
 from eigenstream.data.routing import UNSPLIT
 from eigenstream.data.schema import with_only
@@ -60,16 +60,20 @@ class MomentsWalk(Walk[Parts]):
         self._kept = with_only(self.schema, self._present)
         self._open: dict[str, Accumulator] = {}
         self._closed: Parts = {}
+        #: The gaps that cost rows before they reached an accumulator.
+        self._gaps: Counter[str] = Counter()
 
     def take(self, prepared: Prepared) -> None:
         if prepared.present is not None or self._kept is not self.schema:
             present = prepared.present
             present = np.ones_like(self._present) if present is None else present
             if (present > self._present).any():  # every earlier row had a gap there
+                self._count_gaps(present > self._present, self.seen)
                 self._present |= present
                 self._kept = with_only(self.schema, self._present)
                 self._open, self._closed, self.lost = {}, {}, self.seen
             if (present < self._present).any() or not present.any():
+                self._count_gaps(present < self._present, len(prepared.table.values))
                 self.lost += len(prepared.table.values)
                 return
         for name, rows in prepared.parts.items():
@@ -83,7 +87,11 @@ class MomentsWalk(Walk[Parts]):
         for name in list(self._open):
             self._close(name)
         unsplit = self._closed.get(UNSPLIT) or empty_moments(self._kept)
-        return self._closed | {UNSPLIT: replace(unsplit, dropped=unsplit.dropped + self.lost)}
+        lost = empty_moments(self._kept, self.lost, self._gaps)
+        return self._closed | {UNSPLIT: unsplit + lost}
+
+    def _count_gaps(self, lacking: np.ndarray, rows: int) -> None:
+        self._gaps.update(by_column(lacking * rows, self.schema.columns))
 
     def _close(self, name: str) -> None:
         moments = self._open.pop(name).finish()
@@ -95,15 +103,16 @@ def merge_parts(preparation: Preparation, *totals: Parts) -> Parts:
     """A walk that never saw a value in a column, where another did, had a gap in every row."""
     seen = {name for total in totals for name in total[UNSPLIT].columns}
     gathered: dict[str, list[Moments]] = defaultdict(list)
-    lost = 0
+    lost, gaps = 0, Counter[str]()
     for total in totals:
         if len(total[UNSPLIT].columns) < len(seen):
-            lost += sum(moments.dropped + moments.rows for moments in total.values())
+            lost += (rows := sum(moments.dropped + moments.rows for moments in total.values()))
+            gaps.update(dict.fromkeys(sorted(seen.difference(total[UNSPLIT].columns)), rows))
             continue
         for name, moments in total.items():
             gathered[name].append(moments)
     if preparation.drops_empty_columns and (schema := preparation.schema):
         kept = with_only(schema, np.array([name in seen for name in schema.columns]))
-        gathered[UNSPLIT].insert(0, empty_moments(kept, lost))
+        gathered[UNSPLIT].insert(0, empty_moments(kept, lost, gaps))
     preparation.routing.check_count(len(gathered) - 1, len(seen))
     return {name: merge(*moments) for name, moments in gathered.items()}

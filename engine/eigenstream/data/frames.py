@@ -1,13 +1,17 @@
 """Python values (arrays, lists, records, data frames) as Tables."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from decimal import Decimal
+from itertools import islice
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from eigenstream.data.read_context import ReadContext
 from eigenstream.data.tables import (
     MAX_FIELDS,
     Cells,
@@ -17,7 +21,7 @@ from eigenstream.data.tables import (
     is_gap,
     ragged,
 )
-from eigenstream.data.vectors import vector_field, with_vectors
+from eigenstream.data.vectors import with_vectors
 from eigenstream.errors import Invalid, quote
 from eigenstream.linalg.sparse_rows import as_csr, is_sparse
 from eigenstream.options import Names
@@ -29,15 +33,16 @@ Array: TypeAlias = np.ndarray | Any
 _SPARSEST_RECORDS = 16
 _BATCH_CELLS = 2**16
 _PLAIN_NUMBERS = {int, float}
+_FRAME_KINDS = {kind: kind for kind in ("category", "boolean", "float32")} | {"bool": "boolean"}
 
 
-def as_table(data: Any, variable: str | None = None) -> Table:
-    """A matrix, a data frame, a list of rows or records, or a single row or record."""
-    if is_frame(data):
-        return _table_from_frame(data, variable)
+def as_table(data: Any, context: ReadContext = ReadContext()) -> Table:  # noqa: B008
+    """A matrix, a pandas frame, a list of rows or records, or a single row or record."""
     if isinstance(data, Mapping | list | tuple):
-        rows = [data] if is_one_row(data) else data
-        return table_from_rows(lambda: rows, variable=variable)
+        rows = [data] if isinstance(data, Mapping) or is_one_row(data) else data
+        return table_from_rows(lambda: rows, None, context)
+    if type(data) is not np.ndarray and is_pandas_frame(data):
+        return _table_from_frame(data, context)
     if is_sparse(data):
         check_real_matrix(data.dtype, data.shape if data.ndim > 1 else (1, *data.shape))
         return Table(as_csr(data))
@@ -46,44 +51,59 @@ def as_table(data: Any, variable: str | None = None) -> Table:
     values = np.asarray(data)
     if values.ndim == 1:
         if hasattr(data, "items") and all(isinstance(name, str) for name, _ in data.items()):
-            return as_table(dict(data.items()))  # one row of a pandas frame
+            return as_table(dict(data.items()), context)  # one row of a pandas frame
         values = values[np.newaxis]
     check_real_matrix(values.dtype, values.shape)
     return Table(values)
 
 
-def is_frame(data: Any) -> bool:
-    return hasattr(data, "columns") and hasattr(data, "shape")
+def is_pandas_frame(data: Any) -> bool:
+    from narwhals.dependencies import is_pandas_like_dataframe
+
+    return is_pandas_like_dataframe(data)
 
 
 def is_one_row(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return bool(data) and not isinstance(data[0], Mapping | list | tuple | np.ndarray)
-    return isinstance(data, Mapping) or getattr(data, "ndim", None) == 1
+    if isinstance(data, Mapping):
+        return not _are_columns(data)
+    return getattr(data, "ndim", None) == 1
+
+
+def _are_columns(record: Mapping[Any, Any]) -> bool:
+    """Whether it has several lists of one length, and nothing else."""
+    lengths = {len(cell) if _is_list(cell) or _is_series(cell) else -1 for cell in record.values()}
+    return len(record) > 1 and len(lengths) == 1 and -1 not in lengths
+
+
+def _is_series(data: Any) -> bool:
+    return len(getattr(data, "shape", ())) == 1
 
 
 def is_dask_array(data: Any) -> bool:
-    return hasattr(data, "map_blocks") and hasattr(data, "numblocks")
+    return (arrays := sys.modules.get("dask.array")) is not None and isinstance(data, arrays.Array)
 
 
 def table_from_rows(
-    read_rows: Callable[[], Iterable[Any]],
-    names: Names | None = None,
-    max_columns: int = MAX_FIELDS,
-    variable: str | None = None,
+    read_rows: Callable[[], Iterable[Any]], names: Names | None, context: ReadContext
 ) -> Table:
     """`read_rows` gives lists or records, and is called again when labels are wanted."""
-    first: Any = next(iter(read_rows()), None)
+    first, *more = list(islice(read_rows(), 2)) or [None]
+    max_columns = context.max_columns
+    is_alone = isinstance(first, Mapping) and not more and names is None
+    if is_alone and _are_columns(first) and not (context.variables or context.remembered.variable):
+        columns = [np.asarray(c, object).tolist() if _is_series(c) else c for c in first.values()]
+        keys = tuple(map(str, first))
+        return _table_from_fields(lambda: zip(*columns, strict=True), keys, context)
     if not isinstance(first, Mapping):
         width = len(names) if names is not None else len(first) if _is_list(first) else 0
         check_width(width, max_columns)
         return _table_from_lists(lambda: _lists(read_rows(), width), names, width)
     try:
-        return _table_from_records(read_rows, names or tuple(first), max_columns, variable)
+        return _table_from_records(read_rows, names or tuple(first), context)
     except _NewKey:
-        return _table_from_records(
-            read_rows, _all_keys(read_rows(), max_columns), max_columns, variable
-        )
+        return _table_from_records(read_rows, _all_keys(read_rows(), max_columns), context)
 
 
 class _NewKey(Exception):
@@ -91,21 +111,25 @@ class _NewKey(Exception):
 
 
 def _table_from_records(
-    read_records: Callable[[], Iterable[Any]], keys: Names, max_columns: int, variable: str | None
+    read_records: Callable[[], Iterable[Any]], keys: Names, context: ReadContext
 ) -> Table:
-    check_width(len(keys), max_columns)
     names = tuple(map(str, keys))
+    return _table_from_fields(lambda: _record_cells(read_records(), keys), names, context)
 
-    def rows() -> Iterator[Sequence[Any]]:
-        return _record_cells(read_records(), keys)
 
-    lists = [index for index, cell in enumerate(next(rows())) if _is_vector(cell)]
-    if (vector := vector_field(names, lists, variable)) is None:
-        return _table_from_lists(rows, names, len(keys))
+def _table_from_fields(
+    rows: Callable[[], Iterator[Sequence[Any]]], names: Names, context: ReadContext
+) -> Table:
+    check_width(len(names), max_columns := context.max_columns)
+    lists = [index for index, cell in enumerate(next(rows(), ())) if _is_vector(cell)]
+    if (vector := context.vector_field(names, lists)) is None:
+        table = _table_from_lists(rows, names, len(names))
+        return replace(table, kinds=dict.fromkeys(lists, "list")) if lists else table
     vectors = _table_from_vectors(lambda: (row[vector] for row in rows()), max_columns)
-    others = [index for index in range(len(keys)) if index != vector]
+    others = [index for index in range(len(names)) if index != vector]
     return with_vectors(
         vectors,
+        names[vector],
         tuple(names[index] for index in others),
         lambda fields: _picked(rows(), [others[place] for place in fields]),
         max_columns,
@@ -221,25 +245,30 @@ def _floats(numbers: list[Any]) -> np.ndarray:
         return np.array([math.inf if abs(x) > 1e308 else x for x in numbers], np.float64)
 
 
-def _table_from_frame(frame: Any, variable: str | None) -> Table:
-    """pandas, Polars or Arrow."""
-    keys = list(getattr(frame, "column_names", None) or frame.columns)
+def _table_from_frame(frame: Any, context: ReadContext) -> Table:
+    keys = list(frame.columns)
     if len(set(keys)) < len(keys):
         raise Invalid("duplicate_column", "the frame has two columns of one name; rename one")
-    names = tuple(map(str, keys))
-    columns = [np.asarray(frame[key]) for key in keys]
+    fields = {str(key): series for key, series in frame.items()}
+    kinds = {i: _FRAME_KINDS.get(str(s.dtype).lower()) for i, s in enumerate(fields.values())}
+    is_named = keys != list(range(len(keys)))
+    for level, name in enumerate(frame.index.names if is_named else ()):
+        index = frame.index.get_level_values(level)
+        if name is None and index.dtype.kind not in "iu":  # more than the rows' numbers
+            name = f"level_{level}" if level else "index"
+        if name is not None and str(name) not in fields:
+            kinds[len(fields)], fields[str(name)] = "index", index
+    names, columns = tuple(fields), list(map(np.asarray, fields.values()))
 
     def read_cells(fields: Sequence[int]) -> list[Cells]:
         picked = (columns[index] for index in fields)
         return [(c.astype(str) if c.dtype.kind in "mM" else c).tolist() for c in picked]
 
     lists = [i for i, column in enumerate(columns) if any(map(_is_vector, column[:100]))]
-    if (vector := vector_field(names, lists, variable)) is not None:
-        cells = columns.pop(vector)
-        vectors = (
-            as_table(cells) if cells.ndim == 2 else _table_from_vectors(lambda: cells, MAX_FIELDS)
-        )
-        return with_vectors(vectors, names[:vector] + names[vector + 1 :], read_cells, MAX_FIELDS)
+    if (vector := context.vector_field(names, lists)) is not None:
+        cells, others = columns.pop(vector), names[:vector] + names[vector + 1 :]
+        vectors = _table_from_vectors(lambda: cells, MAX_FIELDS)
+        return with_vectors(vectors, names[vector], others, read_cells, MAX_FIELDS)
     values = np.full((len(columns), frame.shape[0]), np.nan).T
     non_numeric: set[int] = set()
     for index, column in enumerate(columns):
@@ -249,5 +278,7 @@ def _table_from_frame(frame: Any, variable: str | None) -> Table:
             values[:, index] = _floats([_number(cell, index, non_numeric) for cell in column])
         else:
             non_numeric.add(index)
-    is_named = keys != list(range(len(keys)))
-    return Table(values, names if is_named else None, frozenset(non_numeric), read_cells)
+    said = {index: kind for index, kind in kinds.items() if kind} | dict.fromkeys(lists, "list")
+    return Table(
+        values, names if is_named else None, frozenset(non_numeric), read_cells, kinds=said
+    )

@@ -19,10 +19,7 @@ def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Tab
         except ValueError:
             spellings.add(str(marker).strip().lower())
             continue
-        with np.errstate(over="ignore"):
-            # A float32 column may already have been widened, with its sentinel rounded.
-            found = (table.values == sentinel) | (table.values == np.float32(sentinel))
-        if found.any():
+        if (found := _matches(table, sentinel)).any():
             values = np.where(found, np.nan, values)
 
     def read_cells(fields: Sequence[int]) -> list[Cells]:
@@ -37,6 +34,15 @@ def with_gaps_marked(table: Table, missing_values: Sequence[str | float]) -> Tab
             if all(is_gap(cells[row]) for row in np.flatnonzero(np.isnan(values[:, index]))):
                 non_numeric -= {index}
     return replace(table, values=values, non_numeric=non_numeric, read_cells=read_cells)
+
+
+def _matches(table: Table, sentinel: float) -> np.ndarray:
+    """A float32 column holds the sentinel rounded, even if it has since been widened."""
+    with np.errstate(over="ignore"):
+        found = np.asarray(table.values == sentinel)  # NumPy rounds it to a narrower array's type
+        if singles := [index for index, kind in table.kinds.items() if kind == "float32"]:
+            found[:, singles] = table.values[:, singles] == np.float32(sentinel)
+    return found
 
 
 def filled(values: np.ndarray, fill: np.ndarray | float = 0) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Arrays of any number of dimensions, seen as rows × columns."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -12,6 +14,12 @@ from eigenstream.errors import Invalid, listing, quote
 from eigenstream.options import Names
 
 Box = tuple[slice, ...]
+
+#: These tell how values were stored, or name other variables.
+_STALE_ATTRIBUTE = re.compile(
+    r"_|(scale_factor|add_offset|missing_value|valid_(range|min|max)|actual_range|bounds"
+    r"|climatology|coordinates|grid_mapping|cell_measures|ancillary_variables)$"
+)
 
 
 @dataclass(frozen=True)
@@ -30,20 +38,93 @@ class Axis:
 
 
 @dataclass(frozen=True)
+class ArrayHeader:
+    """What an array's file says of it."""
+
+    axes: Sequence[Axis]
+    variable: str | None = None
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    #: Coordinates over several axes, such as a curvilinear grid's latitude, with their dimensions.
+    spanning: Mapping[str, tuple[Names, Coordinate]] = field(default_factory=dict)
+    #: Whether its maker gave its axes no meaning.
+    is_plain: bool = False
+
+
+def plain_header(shape: Sequence[int]) -> ArrayHeader:
+    axes = [Axis(f"dim_{position}", int(size)) for position, size in enumerate(shape)]
+    return ArrayHeader(axes, is_plain=True)
+
+
+@dataclass(frozen=True)
+class Auxiliary:
+    """A coordinate of a grid that is not an axis's own."""
+
+    name: str
+    dims: Names
+    #: In C order, with None for NaN.
+    values: tuple[int | float | str | None, ...]
+
+
+@dataclass(frozen=True)
 class Grid:
     """Where an array's columns lie: its feature dimensions, in C order."""
 
     dims: Names
     shape: tuple[int, ...]
-    coords: tuple[tuple[float | str, ...] | None, ...]
+    coords: tuple[tuple[int | float | str, ...] | None, ...]
+    auxiliary: tuple[Auxiliary, ...] = ()
+    variable: str | None = field(default=None, compare=False)
+    #: Those of each coordinate, and under "" the variable's.
+    attributes: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
+    #: With several variables side by side, the grid of each. This one then only counts cells.
+    parts: tuple["Grid", ...] = ()
 
     @classmethod
-    def of(cls, axes: Sequence[Axis]) -> "Grid":
-        names, sizes = (tuple(getattr(axis, key) for axis in axes) for key in ("name", "size"))
-        return cls(names, sizes, tuple(map(_own_coordinate, axes)))
+    def of(cls, header: ArrayHeader, features: Sequence[int]) -> "Grid":
+        axes = [header.axes[position] for position in features]
+        dims, shape = (tuple(getattr(axis, key) for axis in axes) for key in ("name", "size"))
+        found: dict[str, tuple[Names, Coordinate]]
+        found = {n: ((axis.name,), c) for axis in axes for n, c in axis.coordinates.items()}
+        found |= {n: pair for n, pair in header.spanning.items() if set(pair[0]) <= set(dims)}
+        values = {name: _plain_values(coordinate) for name, (_, coordinate) in found.items()}
+        auxiliary = tuple(
+            Auxiliary(name, over, tuple(None if v != v else v for v in values[name]))
+            for name, (over, _) in found.items()
+            if name not in dims
+        )
+        described = {name: c.attributes for name, (_, c) in found.items()} | {"": header.attributes}
+        attributes = {name: plain_attributes(own) for name, own in described.items() if own}
+        return cls(
+            dims, shape, tuple(map(values.get, dims)), auxiliary, header.variable, attributes
+        )
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Grid"]) -> "Grid":
+        return cls(("column",), (sum(part.size for part in parts),), (None,), parts=tuple(parts))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __hash__(self) -> int:
+        return hash((self.dims, self.shape))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grid) and self._identity == other._identity
+
+    @cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        variables = [part.variable for part in self.parts]
+        return self.dims, self.shape, self.coords, self.auxiliary, self.parts, variables
 
     def names(self) -> Names | None:
-        """Columns are named by their coordinates, so that a flipped grid still matches."""
+        """Columns are named by their coordinates, and among several variables by their own too."""
+        if self.parts:
+            return tuple(
+                f"{part.variable} {name}".rstrip()
+                for part in self.parts
+                for name in part.names() or (f"x{cell}" for cell in range(part.size))
+            )
         if any(values is None or len(set(values)) < len(values) for values in self.coords):
             return None
         coords = [values or () for values in self.coords]
@@ -54,16 +135,55 @@ class Grid:
         ]
         return tuple(map(" ".join, product(*steps)))
 
+    def coordinates(self) -> dict[str, tuple[Names, np.ndarray]]:
+        """Each one's dimensions and values."""
+        own = zip(self.dims, self.coords, strict=True)
+        found: dict[str, tuple[Names, np.ndarray]]
+        found = {dim: ((dim,), np.array(values)) for dim, values in own if values}
+        for other in self.auxiliary:
+            shape = [self.shape[self.dims.index(dim)] for dim in other.dims]
+            values = np.array([np.nan if value is None else value for value in other.values])
+            found[other.name] = other.dims, values.reshape(shape)
+        return found
 
-def _own_coordinate(axis: Axis) -> tuple[float | str, ...] | None:
-    if axis.name not in axis.coordinates:
-        return None
-    values = np.asarray(axis.coordinates[axis.name].values[:])
+    def over_cells(self, name: str) -> np.ndarray:
+        """A coordinate's value at each cell."""
+        return self.spread(*self.coordinates()[name])
+
+    def spread(self, dims: Names, values: np.ndarray) -> np.ndarray:
+        """Values over some of the dimensions, in any order, as a value for each cell."""
+        ordered = values.transpose([dims.index(dim) for dim in self.dims if dim in dims])
+        shape = [
+            size if dim in dims else 1 for dim, size in zip(self.dims, self.shape, strict=True)
+        ]
+        return np.broadcast_to(ordered.reshape(shape), self.shape).ravel()
+
+
+def _plain_values(coordinate: Coordinate) -> tuple[Any, ...]:
+    values = np.asarray(coordinate.values[:]).ravel()
     return tuple(values.tolist() if values.dtype.kind in "iuf" else as_text(values))
 
 
+def plain_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that JSON can hold, and that are still true of values that were computed from these."""
+    plain = {}
+    for key, value in attributes.items():
+        value = np.asarray(
+            None if isinstance(value, list) and len(set(map(type, value))) > 1 else value
+        )
+        is_sound = value.dtype.kind in "iuU" or (
+            value.dtype.kind == "f" and np.isfinite(value).all()
+        )
+        if is_sound and value.ndim < 2 and not _STALE_ATTRIBUTE.match(str(key)):
+            plain[str(key)] = value.tolist()
+    return plain
+
+
 def as_text(values: np.ndarray) -> list[str]:
-    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
+    return [
+        v.decode(errors="replace") if isinstance(v, bytes) else "" if v is None else str(v)
+        for v in values
+    ]
 
 
 def split_axes(
@@ -76,7 +196,10 @@ def split_axes(
         if len(axes) == 2 or (len(axes) > 2 and names[-1] in ("component", "column")):
             return list(range(len(axes) - 1)), [len(axes) - 1]
         message = f"the array has {len(axes)} dimensions, {listing(names)}"
-        raise Invalid("not_a_matrix", f"{message}; say which are the columns with feature_dims")
+        example = ",".join(name for name in names if name.lower() != "time")
+        advice = f", such as feature_dims={example}" if "time" in map(str.lower, names) else ""
+        message += f"; say which are the columns with feature_dims{advice if example else ''}"
+        raise Invalid("not_a_matrix", message)
     places = {str(i - back): i for i in range(len(axes)) for back in (0, len(axes))}
     places |= {name: position for position, name in enumerate(names)}
     for dim in feature_dims:
@@ -119,6 +242,8 @@ def cells_in(axes: Sequence[Axis]) -> int:
     return math.prod(axis.size for axis in axes)
 
 
-def feature_dims_like(axes: list[Axis], grid: Grid | None) -> tuple[str, ...] | None:
+def feature_dims_like(axes: Sequence[Axis], grid: Grid | None) -> Names | None:
     """The dimensions that a model was fitted over, if these axes have them."""
-    return grid.dims if grid and {axis.name for axis in axes}.issuperset(grid.dims) else None
+    names = {axis.name for axis in axes}
+    known = (part.dims for part in grid.parts or (grid,)) if grid else ()
+    return max((dims for dims in known if names.issuperset(dims)), key=len, default=None)

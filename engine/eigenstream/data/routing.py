@@ -7,7 +7,7 @@ import numpy as np
 
 from eigenstream.data.gaps import filled
 from eigenstream.data.rows import Rows
-from eigenstream.data.schema import positions
+from eigenstream.data.selection import field_named
 from eigenstream.data.tables import Table, check_values, is_gap
 from eigenstream.data.times import EARLIEST, LATEST, format_time, parse_time, spells_date
 from eigenstream.errors import Invalid, TooLarge, quote
@@ -37,16 +37,17 @@ class Routing:
             raise TooLarge("too_many_parts", message, column=self.field)
 
     def split(
-        self, table: Table, names: Names, rows: Rows, columns: Names, drops: bool
+        self, table: Table, names: Names, rows: Rows, columns: Names, missing: str
     ) -> dict[str, Rows]:
-        """`rows` came from `table`, whose fields are `names`. `drops` leaves out rows with gaps."""
+        """`rows` came from `table`, whose fields are `names`."""
+        drops = missing == "drop"
         if self.field is None:
             return {UNSPLIT: rows.complete(columns) if drops else rows}
         # Checked now, while an error can still give the row's number.
         values = rows.values
-        check_values(filled(values) if drops else values, columns)
-        (index,) = positions((self.field,), names)
-        parts, codes = (self._by_time if self.period else self._by_name)(table, index)
+        check_values(values if missing == "error" else filled(values), columns)
+        holder = field_named(self.field, table, names)
+        parts, codes = (self._by_time if self.period else self._by_name)(*holder)
         self.check_count(len(parts), len(columns))
         if not drops:
             check_values(np.where(codes < 0, np.nan, 0)[:, np.newaxis], (self.field,))

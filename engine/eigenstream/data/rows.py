@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.data.findings import NO_FINDINGS, Findings, by_column
 from eigenstream.data.gaps import filled
 from eigenstream.data.tables import check_values
 from eigenstream.errors import Invalid
@@ -22,6 +23,7 @@ class Rows:
     counts: np.ndarray | None = None
     #: Rows that were already left out, for their gaps.
     dropped: int = 0
+    findings: Findings = NO_FINDINGS
 
     @property
     def is_plain(self) -> bool:
@@ -50,7 +52,16 @@ class Rows:
         # Checked now, while an error can still give the row's number.
         check_values(filled(self.values), columns)
         kept = ~gaps.any(axis=1)
-        return replace(self.take(kept), dropped=self.dropped + len(kept) - int(kept.sum()))
+        dropped = self.dropped + len(kept) - int(kept.sum())
+        findings = Findings(gaps=by_column(gaps[~kept].sum(axis=0), columns))
+        return replace(self.take(kept), dropped=dropped, findings=findings)
+
+    def filled_with(self, means: np.ndarray, columns: Names) -> "Rows":
+        gaps = np.isnan(self.values)
+        if not gaps.any():
+            return self
+        findings = Findings(filled=by_column(gaps.sum(axis=0), columns))
+        return replace(self, values=np.where(gaps, means, self.values), findings=findings)
 
     def take(self, which: slice | np.ndarray) -> "Rows":
         return self.beside(which, self.values[which])

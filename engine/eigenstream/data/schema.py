@@ -1,20 +1,20 @@
-"""Column names: which are labels, and how names and positions are matched."""
+"""Column names, and how names and positions are matched."""
 
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import compress
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from eigenstream.data.grids import Grid
+from eigenstream.data.reading import UNREMARKABLE, Reading
 from eigenstream.errors import Invalid, listing, quote
-from eigenstream.options import Names
-
-_LABEL_NAMES = frozenset({"", "unnamed: 0", "id", "index", "rownames", "timestamp"})
+from eigenstream.options import Choice, Names
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Schema:
         Columns that were left out for having no value.
     grid : Grid or None
         The `dims`, `shape` and `coords` of the fields, if they came from named dimensions.
+    reading : Reading
+        How the rows were read, such as their `variable` and `missing_values`.
     """
 
     columns: Names = ()
@@ -36,6 +38,7 @@ class Schema:
     fields: Names = ()
     masked: Names = ()
     grid: Grid | None = None
+    reading: Reading = field(default=UNREMARKABLE, compare=False)
 
 
 def plain_schema(columns: Names) -> Schema:
@@ -43,11 +46,13 @@ def plain_schema(columns: Names) -> Schema:
 
 
 def schema_from(stored: dict[str, Any]) -> Schema:
-    if grid := stored["grid"]:
-        coords = tuple(None if values is None else tuple(values) for values in grid["coords"])
-        grid = Grid(tuple(grid["dims"]), tuple(grid["shape"]), coords)
+    grid, reading = stored["grid"], stored.get("reading")
     names: Any = (interned(stored[key]) for key in ("columns", "labels", "fields", "masked"))
-    return replace(Schema(*names), grid=grid)
+    return replace(
+        Schema(*names),
+        grid=grid and msgspec.convert(grid, Grid),
+        reading=msgspec.convert(reading, Reading) if reading else UNREMARKABLE,
+    )
 
 
 def interned(names: Iterable[str]) -> Names:
@@ -60,8 +65,24 @@ def numbered(prefix: str, count: int, start: int = 0) -> Names:
     return interned(f"{prefix}{number}" for number in range(start, start + count))
 
 
-def is_label_name(name: str) -> bool:
-    return name.casefold() in _LABEL_NAMES or name.casefold().endswith("_id")
+def made_distinct(names: Sequence[str]) -> Names:
+    """As AnnData does it.
+
+    >>> made_distinct(["a", "b", "a", "a"])
+    ('a', 'b', 'a-1', 'a-2')
+    """
+    taken, repeats = set(names), Counter[str]()
+    if len(taken) == len(names):
+        return tuple(names)
+    distinct = []
+    for name in names:
+        new = name
+        while repeats[name] and (new := f"{name}-{repeats[name]}") in taken:
+            repeats[name] += 1
+        repeats[name] += 1
+        taken.add(new)
+        distinct.append(new)
+    return tuple(distinct)
 
 
 def check_distinct(names: Names) -> None:
@@ -95,6 +116,34 @@ def positions(wanted: Names, names: Names) -> tuple[int, ...]:
         raise Invalid("column_not_found", advice, column=error.args[0]) from None
 
 
+def by_name(choice: Choice, names: Names) -> Names:
+    """`columns` or `exclude` as names, if it is a mask over `names` or has positions in them."""
+    if all(isinstance(item, str) for item in choice):
+        return tuple(map(str, choice))
+    if all(isinstance(item, bool) for item in choice):
+        if len(choice) != len(names):
+            message = f"the mask has {len(choice):,} values, for {len(names):,} fields"
+            raise Invalid("invalid_option", f"{message}; give names instead")
+        return tuple(compress(names, choice))
+    known = set(names)
+    return tuple(item if isinstance(item, str) else _name_at(item, names, known) for item in choice)
+
+
+def _name_at(position: int, names: Names, known: set[str]) -> str:
+    """A frame's columns may be numbers, such as years."""
+    is_name = str(position) in known
+    if not -len(names) <= position < len(names) or isinstance(position, bool):
+        if is_name:
+            return str(position)
+        raise Invalid(
+            "column_not_found", f"there is no position {position} in {len(names):,} fields"
+        )
+    if is_name and names[position] != str(position):
+        message = f"{position} is both a name and a position; give names as text"
+        raise Invalid("invalid_option", message)
+    return names[position]
+
+
 def choose(names: Names, columns: Names | None, exclude: Names) -> tuple[int, ...]:
     """The positions that the options `columns` and `exclude` leave."""
     chosen: Sequence[int] = range(len(names))
@@ -111,7 +160,8 @@ def choose_variable(candidates: Sequence[str], variable: str | None, owner: str)
         return variable or candidates[0]
     wanted = f"has no {quote(variable)}" if variable else "needs variable to say what to read"
     found = listing(candidates) or "nothing suitable"
-    raise Invalid("variable_not_found", f"the {owner} {wanted}; it has {found}")
+    advice = "; name one with variable" if variable and candidates else ""
+    raise Invalid("variable_not_found", f"the {owner} {wanted}; it has {found}{advice}")
 
 
 def names_by_position(width: int, schema: Schema, columns: Names) -> Names:
@@ -133,4 +183,4 @@ def with_only(schema: Schema, present: np.ndarray) -> Schema:
     if present.all():
         return schema
     kept, masked = (tuple(compress(schema.columns, flags)) for flags in (present, ~present))
-    return replace(schema, columns=kept, masked=masked)
+    return replace(schema, columns=kept, masked=schema.masked + masked)

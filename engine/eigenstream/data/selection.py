@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import date, time, timedelta
 from typing import Any, NamedTuple
-from uuid import UUID
 
 import numpy as np
+from msgspec.structs import replace as changed
 
 from eigenstream.data.gaps import filled
+from eigenstream.data.grid_matching import names_on
+from eigenstream.data.labels import why_label
+from eigenstream.data.reading import remembering
 from eigenstream.data.rows import Rows, checked_counts, checked_weights
 from eigenstream.data.schema import (
     Schema,
+    by_name,
     check_distinct,
     choose,
-    is_label_name,
     names_by_position,
     numbered,
     positions,
@@ -34,8 +36,7 @@ class Selection(NamedTuple):
     #: None when every field is a column, in order.
     columns: tuple[int, ...] | None
     labels: tuple[int, ...] = ()
-    weights: int | None = None
-    counts: int | None = None
+
     #: Fields that earlier rows left out as empty, and that must stay so.
     masked: tuple[int, ...] = ()
     #: Identifies the fields that it was made for, so that it is reused for a table with the same.
@@ -45,19 +46,21 @@ class Selection(NamedTuple):
         """The columns, with NaN for gaps."""
         if table.non_numeric:
             used = range(len(self.names)) if self.columns is None else self.columns
-            for index in table.non_numeric.intersection((*used, self.weights, self.counts)):
-                _refuse_text(table, index, self.names[index])
+            for index in table.non_numeric.intersection(used):
+                refuse_text(table, index, self.names[index])
         if self.masked and not (empty := np.isnan(table.values[:, self.masked]).all(axis=0)).all():
+            name = self.names[self.masked[empty.argmin()]]
+            if name in self.schema.labels:
+                advice = "the first rows have no value for it; name it in exclude, or to leave such"
+                raise Invalid("missing_value", f"{advice} rows out say missing=drop", column=name)
             advice = "earlier rows left this column out as empty; name it in exclude"
-            raise Invalid(
-                "unexpected_column", advice, column=self.names[self.masked[empty.argmin()]]
-            )
+            raise Invalid("unexpected_column", advice, column=name)
         return _take_columns(table.values, self.columns)
 
     def rows(self, table: Table, options: RowOptions) -> Rows:
         """With `missing` drop, a row that lacks its weight or count gets 0, and so is left out."""
         values, missing = self.values(table), options.missing
-        if self.weights is None and self.counts is None and not options.required:
+        if options.weights is None and options.counts is None and not options.required:
             return Rows(values)
         for name, cells in self.label_cells(table, options.required).items():
             if (lacking := np.array([is_gap(cell) for cell in cells], bool)).any():
@@ -65,21 +68,43 @@ class Selection(NamedTuple):
                     check_values(np.where(lacking, np.nan, 0)[:, np.newaxis], (name,))
                 values = np.where(lacking[:, np.newaxis], np.nan, values)
 
-        def column(index: int | None, check: Callable[[Any], np.ndarray]) -> np.ndarray | None:
-            if index is None:
+        def column(name: str | None, check: Callable[[Any], np.ndarray]) -> np.ndarray | None:
+            if name is None:
                 return None
-            given = table.values[:, index]
+            holder, index = field_named(name, table, self.names)
+            if index in holder.non_numeric:
+                refuse_text(holder, index, name)
+            given = holder.values[:, index]
             return check(filled(given) if missing == "drop" else given)
 
-        return Rows(
-            values, column(self.weights, checked_weights), column(self.counts, checked_counts)
-        )
+        weights = column(options.weights, checked_weights)
+        return Rows(values, weights, column(options.counts, checked_counts))
 
     def label_cells(self, table: Table, wanted: Names | None) -> dict[str, Cells]:
+        """None wants every label."""
+        found = {}
+        if (beside := table.row_labels) and wanted != ():
+            names = beside.names if wanted is None else respell(wanted, beside.names)
+            found = {name: beside.cells(name) for name in names if name in beside.names}
+            wanted = wanted and tuple(name for name in names if name not in found)
         fields = positions(wanted, self.names) if wanted else self.labels if wanted is None else ()
         if not fields:
-            return {}
-        return dict(zip((self.names[index] for index in fields), table.cells(fields), strict=True))
+            return found
+        return found | dict(zip((self.names[i] for i in fields), table.cells(fields), strict=True))
+
+
+def field_named(name: str, table: Table, names: Names) -> tuple[Table, int]:
+    """The table that holds a field or a row label, and its place there."""
+    if (label := _row_label(name, table)) is None:
+        return table, positions((name,), names)[0]
+    assert table.row_labels is not None
+    cells = {label: table.row_labels.cells(label)}
+    return Table(np.empty((table.values.shape[0], 0)), ()).with_labels(cells, "index"), 0
+
+
+def _row_label(name: str, table: Table) -> str | None:
+    known = table.row_labels.names if table.row_labels else ()
+    return found if (found := respell((name,), known)[0]) in known else None
 
 
 def select_to_accumulate(
@@ -97,36 +122,44 @@ def select_to_accumulate(
         names = _names(table, schema, schema.columns)
         if names == schema.columns and not _chooses_fields(options):
             return Selection(schema, names, None)
-    weights, counts = (
-        None if name is None else positions((name,), names)[0]
+    weighing = [
+        positions((name,), names)[0]
         for name in (options.weights, options.counts)
-    )
+        if name is not None and _row_label(name, table) is None
+    ]
+    known = schema or Schema(fields=names)
+    beside = (*table.left_out, *(table.row_labels.names if table.row_labels else ()))
     # A stream's settings may exclude a label that these rows do not carry.
-    absent = set(schema.labels).difference(names) if schema else set()
-    exclude = tuple(name for name in respell(options.exclude, absent) if name not in absent)
-    chosen = [i for i in choose(names, options.columns, exclude) if i not in (weights, counts)]
-    if options.columns is None:
-        known = schema or Schema()
-        known_columns, known_labels = set(known.columns), {*known.labels, *respell(routing, names)}
-        chosen = [
-            index
-            for index in chosen
-            if names[index] in known_columns
-            or not (names[index] in known_labels or _is_label(table, index, names[index]))
-        ]
-    left_out = set(schema.masked) if schema else set()
+    absent = {*known.labels, *beside}.difference(names)
+    excluded = respell(by_name(options.exclude, known.fields), absent)
+    wanted = None if options.columns is None else by_name(options.columns, known.fields)
+    chosen = choose(names, wanted, tuple(name for name in excluded if name not in absent))
+    left_out = set(known.masked)
     masked = tuple(index for index in chosen if names[index] in left_out)
-    columns = tuple(names[index] for index in chosen if names[index] not in left_out)
-    labels = tuple(sorted(set(range(width)).difference(chosen, (weights, counts))))
+    measured = [index for index in chosen if index not in weighing]
+    if wanted is None:
+        known_columns = {*known.columns, *left_out.difference(known.labels)}
+        known_labels = {*known.labels, *respell(routing, names)}
+        measured = [
+            index
+            for index in measured
+            if names[index] in known_columns
+            or not (names[index] in known_labels or why_label(table, index, names[index]))
+        ]
+    columns = tuple(names[index] for index in measured if names[index] not in left_out)
+    labels = tuple(sorted(set(range(width)).difference(measured, weighing)))
     if schema is None:
         if not columns:
             found = f"the fields {listing(names)} are all labels" if names else "the rows are empty"
-            raise Invalid("no_columns", f"there is no column of numbers: {found}")
-        schema = Schema(columns, tuple(names[index] for index in labels), names, grid=table.grid)
+            advice = "; name any that are measurements in columns" if names else ""
+            raise Invalid("no_columns", f"there is no column of numbers: {found}{advice}")
+        booleans = tuple(names[index] for index in measured if table.kinds.get(index) == "boolean")
+        reading = remembering(changed(table.reading, booleans=booleans), options.missing_values)
+        all_labels = tuple(dict.fromkeys((*(names[index] for index in labels), *beside)))
+        schema = Schema(columns, all_labels, names, grid=table.grid, reading=reading)
     elif columns != schema.columns:
         _check_same_columns(columns, schema.columns, names)
-    found_at = _unless_all(schema.columns, names)
-    return Selection(schema, names, found_at, labels, weights, counts, masked)
+    return Selection(schema, names, _unless_all(schema.columns, names), labels, masked)
 
 
 def select_to_apply(table: Table, schema: Schema, columns: Names) -> Selection:
@@ -135,10 +168,16 @@ def select_to_apply(table: Table, schema: Schema, columns: Names) -> Selection:
     if (chosen := _unless_all(columns, names)) is None:
         return Selection(schema, names, None)
     others = set(range(len(names))).difference(chosen) if table.grid is None else set()
-    unwanted = set(schema.fields if schema.grid else schema.masked)
+    unwanted = set(schema.fields if schema.grid else schema.masked).difference(schema.labels)
     return Selection(
         schema, names, chosen, tuple(sorted(i for i in others if names[i] not in unwanted))
     )
+
+
+def places_among(table: Table, schema: Schema, columns: Names) -> np.ndarray:
+    """For each of a table's fields, its place among a model's `columns`, or −1."""
+    known = {name: place for place, name in enumerate(columns)}
+    return np.array([known.get(name, -1) for name in _names(table, schema, columns)])
 
 
 def with_absent_columns(table: Table, columns: Names) -> Table:
@@ -155,7 +194,8 @@ def with_absent_columns(table: Table, columns: Names) -> Table:
     def read_cells(fields: Sequence[int]) -> list[Cells]:
         return [table.cells([i])[0] if i < width else [None] * len(values) for i in fields]
 
-    return replace(table, values=values, names=table.names + absent, read_cells=read_cells)
+    names = table.names + absent
+    return replace(table, values=values, names=names, read_cells=read_cells)
 
 
 def _chooses_fields(options: RowOptions) -> bool:
@@ -164,6 +204,11 @@ def _chooses_fields(options: RowOptions) -> bool:
 
 
 def _names(table: Table, schema: Schema, columns: Names) -> Names:
+    if table.grid and schema.grid:
+        if table.grid is schema.grid:
+            return schema.fields
+        if matched := names_on(table.grid, schema.grid, schema.fields):
+            return respell(matched, schema.fields)
     if table.names is None or (table.grid and schema.fields == numbered("x", len(table.names))):
         found, fixed = (grid.shape if grid else () for grid in (table.grid, schema.grid))
         if len(found) == len(fixed) > 1 and found != fixed:
@@ -196,30 +241,24 @@ def _check_same_columns(found: Names, fixed: Names, names: Names) -> None:
         raise Invalid("unexpected_column", advice, column=name)
 
 
-def _is_label(table: Table, index: int, name: str) -> bool:
-    """Labels are named like identifiers, or hold nothing but text or times."""
-    if table.labels is not None:
-        return index in table.labels
-    if is_label_name(name):
-        return True
-    if index not in table.non_numeric or not np.isnan(table.values[:, index]).all():
-        return False
-    return all(
-        not looks_like_number(cell) if isinstance(cell, str) else _is_time_or_gap(cell)
-        for cell in table.cells([index])[0]
-    )
-
-
-def _is_time_or_gap(cell: Any) -> bool:
-    return isinstance(cell, date | time | timedelta | bytes | UUID) or is_gap(cell)
-
-
-def _refuse_text(table: Table, index: int, name: str) -> None:
+def refuse_text(table: Table, index: int, name: str) -> None:
     cells = table.cells([index])[0]
     numbers = ~np.isnan(table.values[:, index]) & (index not in (table.labels or ()))
     for row in map(int, np.flatnonzero(~numbers)):
         if not is_gap(cell := cells[row]):
             advice = "mend it, name it in missing_values, or leave the column out with exclude"
             if isinstance(cell, str) and "," in cell and looks_like_number(cell):
-                advice = "in a CSV, say decimal=point or decimal=comma"
-            raise Invalid("not_a_number", f"{quote(cell)} is not a number; {advice}", row + 1, name)
+                is_csv = table.reading.format == "csv"
+                advice = "say decimal=point or decimal=comma" if is_csv else "it is stored as text"
+            if is_footer := _may_be_footer(table, row):
+                advice = "nor is any other cell of its row. If it stands for a gap, name it in "
+                advice += "missing_values"
+            error = Invalid(
+                "not_a_number", f"{quote(cell)} is not a number; {advice}", row + 1, name
+            )
+            error.may_end_table = is_footer
+            raise error
+
+
+def _may_be_footer(table: Table, row: int) -> bool:
+    return "max_rows" in table.reading.options_taken() and bool(np.isnan(table.values[row]).all())

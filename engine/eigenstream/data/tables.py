@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from eigenstream.data.grids import Grid
+from eigenstream.data.reading import UNREMARKABLE, Reading
+from eigenstream.data.row_labels import RowLabels
+from eigenstream.data.schema import numbered
 from eigenstream.errors import Invalid, TooLarge
 from eigenstream.options import Names
 
@@ -17,15 +22,17 @@ MAX_COLUMNS = 16_384
 MAX_FIELDS = 50_000_000
 #: Squares of values up to this, weighted and summed, still fit in float64.
 MAX_VALUE = 1e100
-#: Text that stands for no value, in lower case.
+#: Text that stands for no value, in lower case. A spreadsheet's errors are among it.
 MISSING_TEXT = frozenset(
     {"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "nat", "-1.#ind", "1.#qnan"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
 )
 _NUMBER_LIKE = re.compile(
     r"[\s'(=\"]*[-+−]?[$€£¥]?\s?[-+−]?(\d{1,3}([,.'’\s]\d{3})+([.,]\d+)?|\d+([.,]\d*)?|[.,]\d+)"
     r"([eEdD][-+−]?\d+)?\s?[%$€£¥]?[\s,;)\"-]*"
 )
 
+_LABEL_KINDS = ("index", "category", "partition", "header", "list")
 _SCORE_NAME = re.compile(r"PC[0-9]+", re.IGNORECASE)
 
 Cells = list[Any]
@@ -45,12 +52,65 @@ class Table:
     #: The labels, if the source itself says which they are.
     labels: frozenset[int] | None = None
     grid: Grid | None = None
+    #: What the source says that a field is: "boolean", "float32", or one of the kinds of label.
+    kinds: Mapping[int, str] = field(default_factory=dict)
+    reading: Reading = UNREMARKABLE
+    #: Labels that are not among the fields, since an array holds only numbers.
+    row_labels: RowLabels | None = None
+    #: The fields that were there before the table was transposed, and that gave no row.
+    left_out: Names = ()
 
     def cells(self, fields: Sequence[int]) -> list[Cells]:
         if self.read_cells is not None:
             return self.read_cells(fields)
         columns = (self.values[:, index] for index in fields)
         return [(c.astype(float) if c.dtype.kind == "f" else c).tolist() for c in columns]
+
+    def is_declared_label(self, index: int) -> bool:
+        return self.kinds.get(index) in _LABEL_KINDS
+
+    def with_labels(self, labels: Mapping[str, Cells], kind: str) -> "Table":
+        """With these as its last fields. One that it has already is only marked as of that kind."""
+        count, width = self.values.shape
+        names = self.names or numbered("x", width)
+        kinds = {names.index(name): kind for name in labels if name in names}
+        new = {name: cells for name, cells in labels.items() if name not in names}
+        added, places = list(new.values()), range(width, width + len(new))
+        order: Any = "F" if self.values.flags.f_contiguous else "C"
+        values = np.empty((count, places.stop), np.result_type(self.values, np.float32), order)
+        values[:, :width], wordy = self.values, set()
+        for place, cells in zip(places, added, strict=True):
+            values[:, place] = [cell if isinstance(cell, Real) else np.nan for cell in cells]
+            if not all(isinstance(cell, Real | None) for cell in cells):
+                wordy.add(place)
+
+        def read_cells(fields: Sequence[int]) -> list[Cells]:
+            own = iter(self.cells([index for index in fields if index < width]))
+            return [next(own) if index < width else added[index - width] for index in fields]
+
+        return replace(
+            self,
+            values=values,
+            names=(*names, *new),
+            non_numeric=self.non_numeric | wordy,
+            read_cells=read_cells,
+            labels=None if self.labels is None else self.labels.union(places),
+            kinds={**self.kinds, **kinds, **dict.fromkeys(places, kind)},
+        )
+
+    def slicer(self) -> Callable[[slice], "Table"]:
+        """Gives some of its rows. The slices share one reading of its cells."""
+        cells, labels = cache(self.cells), self.row_labels
+
+        def some(rows: slice) -> Table:
+            return replace(
+                self,
+                values=self.values[rows],
+                read_cells=lambda fields: [column[rows] for column in cells(tuple(fields))],
+                row_labels=labels and labels._replace(rows=labels.rows[rows]),
+            )
+
+        return some
 
 
 @dataclass(frozen=True)
@@ -60,24 +120,27 @@ class ResultTable:
     columns: Names
     values: np.ndarray
     labels: Mapping[str, Cells] = field(default_factory=dict)
+    #: The name of the one column of vectors that the numbers are to be written as.
+    vector: str | None = None
 
     def flat_names(self) -> list[str]:
         """The labels and then the columns. A label that would be read as a result is renamed."""
-        taken, names = {name.casefold() for name in (*self.columns, *self.labels)}, []
-        results = {name.casefold() for name in self.columns}
+        columns = self.columns if self.vector is None else (self.vector,)
+        taken, names = {name.casefold() for name in (*columns, *self.labels)}, []
+        results = {name.casefold() for name in columns}
         for name in self.labels:
             if name.casefold() in results or ("pc1" in results and _SCORE_NAME.fullmatch(name)):
                 while (name := f"label_{name}").casefold() in taken:
                     pass
             names.append(name)
-        return [*names, *self.columns]
+        return [*names, *columns]
 
 
 def join_results(tables: Sequence[ResultTable]) -> ResultTable:
     if len(tables) == 1:
         return tables[0]
     labels = {n: [cell for table in tables for cell in table.labels[n]] for n in tables[0].labels}
-    return ResultTable(tables[0].columns, np.concatenate([t.values for t in tables]), labels)
+    return replace(tables[0], values=np.concatenate([t.values for t in tables]), labels=labels)
 
 
 def is_gap(cell: Any) -> bool:

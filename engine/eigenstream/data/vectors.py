@@ -5,19 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.data.schema import choose_variable, numbered
+from eigenstream.data.reading import Reading
+from eigenstream.data.schema import numbered
 from eigenstream.data.tables import Cells, Table, check_width
 from eigenstream.options import Names
 
 
-def vector_field(names: Names, candidates: Sequence[int], variable: str | None) -> int | None:
-    """Which of the fields that hold lists is the data. None if there are none."""
-    if not candidates:
-        return None
-    return names.index(choose_variable([names[index] for index in candidates], variable, "table"))
-
-
-def with_vectors(vectors: Table, others: Names, read_others: Any, max_columns: int) -> Table:
+def with_vectors(
+    vectors: Table, name: str, others: Names, read_others: Any, max_columns: int
+) -> Table:
     """The vectors' entries are the columns `x0`, `x1`, …, and every other field is a label."""
     count, width = vectors.values.shape
     check_width(width, max_columns)
@@ -31,6 +27,7 @@ def with_vectors(vectors: Table, others: Names, read_others: Any, max_columns: i
 
     labels = frozenset(range(width, width + len(others)))
     names = numbered("x", width) + others
+    non_numeric, reading = vectors.non_numeric | labels, Reading(variable=(name,))
     return Table(
-        values, names if others else None, vectors.non_numeric | labels, read_cells, labels
+        values, names if others else None, non_numeric, read_cells, labels, reading=reading
     )

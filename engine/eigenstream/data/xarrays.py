@@ -1,77 +1,58 @@
-"""xarray objects in and out. xarray itself is imported only by those who have one."""
+"""xarray objects on their way in. xarray itself is imported only by those who have one."""
 
-from collections.abc import Mapping
+import sys
 from typing import Any
 
 import numpy as np
 
-from eigenstream.data.grids import Axis, Coordinate, Grid
-from eigenstream.data.schema import Schema, choose_variable, positions
-from eigenstream.options import Names
+from eigenstream.data.cf_variables import data_variables
+from eigenstream.data.grids import ArrayHeader, Axis, Coordinate
+from eigenstream.data.packing import Packing, still_to_apply
+from eigenstream.data.read_context import ReadContext
 
 
 def is_xarray(data: Any) -> bool:
-    return hasattr(data, "coords") and hasattr(data, "dims")
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(data, xarray.DataArray | xarray.Dataset)
 
 
-def data_array(data: Any, variable: str | None) -> Any:
-    """With any fill value and packing applied."""
-    if hasattr(data, "data_vars"):
-        names = [str(name) for name, array in data.data_vars.items() if array.ndim > 1]
-        data = data[choose_variable(names, variable, "dataset")]
-    if {"_FillValue", "missing_value", "scale_factor", "add_offset"}.isdisjoint(data.attrs):
-        return data
-    import xarray
+def data_arrays(data: Any, context: ReadContext) -> list[Any]:
+    """Those that are to be read."""
+    if isinstance(data, sys.modules["xarray"].DataArray):
+        if context.variables:
+            context.chosen_variables(lambda name: name == data.name, lambda: [data.name])
+        return [data]
+    described = {
+        str(name): (0 if name in data.coords else array.ndim, {**array.encoding, **array.attrs})
+        for name, array in data.variables.items()
+    }
+    names = context.chosen_variables(data.variables.__contains__, lambda: data_variables(described))
+    return [data[name] for name in names]
 
-    return xarray.decode_cf(data.to_dataset(name="_values"), decode_times=False)["_values"]
+
+def packing_of(array: Any) -> Packing:
+    """What xarray has left to do: all of it if the array was opened undecoded."""
+    return Packing(still_to_apply(array.attrs, array.encoding), array.dtype, is_cf=True)
 
 
-def axes_of(array: Any) -> list[Axis]:
-    return [
-        Axis(
-            str(dim),
-            size,
-            {
-                str(name): Coordinate(coordinate.values, coordinate.attrs)
-                for name, coordinate in array.coords.items()
-                if coordinate.dims == (dim,)
-            },
-        )
+def header_of(array: Any) -> ArrayHeader:
+    def coordinate(found: Any) -> Coordinate:
+        values = found.values
+        is_packed = values.dtype.kind in "iu" and "scale_factor" in found.attrs
+        return Coordinate(packing_of(found).unpack(values) if is_packed else values, found.attrs)
+
+    coords = {str(name): found for name, found in array.coords.items()}
+    axes = [
+        Axis(str(dim), size, {n: coordinate(c) for n, c in coords.items() if c.dims == (dim,)})
         for dim, size in array.sizes.items()
     ]
+    spanning = {n: (c.dims, Coordinate(c, c.attrs)) for n, c in coords.items() if c.ndim > 1}
+    return ArrayHeader(axes, None if array.name is None else str(array.name), array.attrs, spanning)
 
 
-def over_rows(array: Any, row_dims: Names, values: Any, dim: str, names: Names) -> Any:
-    """(rows, n) `values` as a DataArray on the dimensions and coordinates of `array`'s rows."""
-    import xarray
-
-    coords = {name: c for name, c in array.coords.items() if set(c.dims) <= set(row_dims)}
-    shaped = values.reshape((*(array.sizes[name] for name in row_dims), len(names)))
-    result = xarray.DataArray(shaped, coords | {dim: list(names)}, (*row_dims, dim))
-    result.name = None  # a lazy one would take the name of its Dask task
-    return result
-
-
-def maps(
-    schema: Schema,
-    columns: Names,
-    per_column: Mapping[str, np.ndarray],
-    per_component: Mapping[str, np.ndarray],
-) -> Any:
-    """A Dataset in which columns lie on the source's grid. Those left out are NaN."""
-    import xarray
-
-    grid, fields = schema.grid, schema.fields
-    if grid is None:
-        grid, fields = Grid(("column",), (len(columns),), (columns,)), columns
-    places = list(positions(columns, fields))
-    variables = {name: (("component",), values) for name, values in per_component.items()}
-    for name, values in per_column.items():
-        spread = np.full((*values.shape[:-1], len(fields)), np.nan)
-        spread[..., places] = values
-        dims: Any = ("component",) * (values.ndim - 1) + grid.dims
-        variables[name] = (dims, spread.reshape(values.shape[:-1] + grid.shape))
-    coords = {
-        dim: list(values) for dim, values in zip(grid.dims, grid.coords, strict=True) if values
-    }
-    return xarray.Dataset(variables, coords)
+def unpacked(array: Any) -> Any:
+    """Its values, which are lazy if they were."""
+    packing, values = packing_of(array), array.data
+    if array.chunks is None or not packing.applies:
+        return packing.unpack(values)
+    return values.map_blocks(packing.unpack, dtype=packing.unpack(np.zeros(0, array.dtype)).dtype)

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from eigenstream.errors import EigenstreamError, Unreadable
+from eigenstream.io.formats import ZIP_MAGIC
 from eigenstream.model.fitted import FittedModel
 from eigenstream.model.records import record_of
 from eigenstream.moments.moments import Moments
 from eigenstream.storage.archive import Record, record_in, write_record
 
-MAGIC = b"PK\x03\x04"
+MAGIC = ZIP_MAGIC
 MEDIA_TYPE = "application/zip"
 
 _MOST_MEMBERS = 10_000

@@ -14,6 +14,11 @@ LARGE_MATRIX = 2000
 Leading = Callable[[int], np.ndarray]
 
 
+def noise_share(width: int) -> float:
+    """An eigenvalue below this share of the largest is rounding noise."""
+    return max(width, 1024) * 2.0**-52
+
+
 def spectrum(matrix: np.ndarray, width: int, wanted: int | None) -> tuple[np.ndarray, Leading]:
     """`width` eigenvalues, largest first and filled up with zeros. `matrix` may be overwritten."""
     if len(matrix) >= LARGE_MATRIX and wanted is not None and 10 * wanted <= len(matrix):

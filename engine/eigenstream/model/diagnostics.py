@@ -14,7 +14,7 @@ from eigenstream.linalg.blas import on_all_cores
 from eigenstream.model import control_limits
 from eigenstream.model.fitted import FittedModel, kept_components
 from eigenstream.model.projector import projector_of
-from eigenstream.moments.moments import Moments
+from eigenstream.moments.moments import Moments, on_grid_of
 from eigenstream.options import LimitOptions
 
 #: The columns of a table of diagnoses. Contributions follow them.
@@ -105,7 +105,7 @@ class Monitor:
     def __init__(self, model: FittedModel, kept: int) -> None:
         self._projector = projector = projector_of(model)
         self.kept, self._effective_rows, rank = kept, model.effective_rows, model.rank
-        self._knows_spectrum = rank is not None
+        self._schema, self._knows_spectrum = model.schema, rank is not None
         self._axes = projector.components[:kept]
         self._deviations = np.sqrt(projector.eigenvalues[:kept])
         self._left_out = projector.eigenvalues[kept:rank]
@@ -204,7 +204,7 @@ class Monitor:
         if not moments.rows:
             raise NotPossible("too_few_rows", "these Moments have no rows")
         projector = self._projector
-        moments = moments.select(projector.columns)
+        moments = on_grid_of(self._schema, moments).select(projector.columns)
         shift = (moments.mean - projector.mean) + (moments.mean_remainder - projector.remainder)
         with np.errstate(over="ignore", invalid="ignore"):
             scatter = moments.cross_products / moments.weight

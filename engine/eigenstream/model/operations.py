@@ -1,7 +1,7 @@
 """What a model does to rows. This one table serves the library, HTTP, the commands and jobs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal, cast
 
@@ -11,6 +11,7 @@ from eigenstream.data.gaps import filled
 from eigenstream.data.preparation import Preparation
 from eigenstream.data.routing import UNSPLIT
 from eigenstream.data.schema import Schema, numbered, plain_schema, positions
+from eigenstream.data.selection import with_absent_columns
 from eigenstream.data.tables import ResultTable, Table, check_values, join_results
 from eigenstream.errors import Invalid, error_location
 from eigenstream.linalg.sparse_rows import is_sparse
@@ -42,6 +43,8 @@ class Operation:
     compute: Callable[[FittedModel, np.ndarray, Any], np.ndarray]
     #: Whether a few rows take no time, so that the service may answer on its event loop.
     is_ready: Callable[[FittedModel, Any], bool] = lambda model, options: True
+    #: Makes a table into the input that it takes.
+    adapt: Callable[[FittedModel, Table], Table] | None = None
 
     @cached_property
     def bulk_options(self) -> Any:
@@ -50,20 +53,35 @@ class Operation:
 
     def apply(self, model: FittedModel, table: Table, options: ApplyOptions) -> ResultTable:
         """One row of output for each row of the table."""
+        table = self.adapt(model, table) if self.adapt else table
         schema, columns = self.inputs(model, table)
         if table.values.shape == (0, 0):  # an empty list has no width of its own
             table = Table(np.empty((0, len(columns))), columns)
-        reading = _row_options(options.missing, options.missing_values)
+        reading = _row_options(
+            options.missing, schema.reading.missing_values + options.missing_values
+        )
         preparation, results = Preparation(reading, schema, columns, keeps_gaps=True), []
         for start, tile in preparation.tiles(table):
             with error_location(start):
                 marked, selection, parts, _ = preparation.prepare(tile)
                 labels = selection.label_cells(marked, options.labels)
                 values = as_dtype(
-                    self.compute(model, parts[UNSPLIT].values, options), options.dtype
+                    self._computed(model, parts[UNSPLIT].values, options), options.dtype
                 )
-            results.append(ResultTable(self.outputs(model, options), values, labels))
+            vector = getattr(options, "vector_column", None)
+            results.append(ResultTable(self.outputs(model, options), values, labels, vector))
         return join_results(results)
+
+    def _computed(
+        self, model: FittedModel, values: np.ndarray, options: ApplyOptions
+    ) -> np.ndarray:
+        try:
+            return self.compute(model, values, options)
+        except Invalid as error:
+            if error.code == "missing_value":
+                advice = "say missing=drop to give such rows no result, or missing=estimate"
+                error.message = f"the value is missing or NaN; {advice}"
+            raise
 
 
 @lru_cache(maxsize=64)
@@ -83,6 +101,20 @@ def _scores(model: FittedModel, table: Table | None) -> tuple[Schema, Names]:
     elif table:
         names = names[: table.values.shape[1] or len(names)]
     return plain_schema(names), names
+
+
+def _with_earlier_scores(model: FittedModel, table: Table) -> Table:
+    """A table may name any of the scores, and the others are 0. A vector holds the first few."""
+    if table.labels and table.names:
+        width = len(table.names) - len(table.labels)
+        return replace(table, names=numbered("PC", width, 1) + table.names[width:])
+    known, present = numbered("PC", model.n_components, 1), {n.upper() for n in table.names or ()}
+    last = max((place for place, name in enumerate(known) if name in present), default=0)
+    if not (absent := tuple(name for name in known[:last] if name not in present)):
+        return table
+    table = with_absent_columns(table, known[: last + 1])
+    table.values[:, -len(absent) :] = 0
+    return replace(table, grid=None)
 
 
 def _components(model: FittedModel, options: ApplyOptions) -> Names:
@@ -149,6 +181,7 @@ RECONSTRUCT = Operation(
     _scores,
     _columns,
     _reconstruct,
+    adapt=_with_earlier_scores,
 )
 DENOISE = Operation(
     "denoise",

@@ -4,6 +4,7 @@ A checksum shows only that a file is as it was written. What passes here can be 
 and applied.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -83,7 +84,7 @@ def sound_model(record: Record) -> FittedModel:
     _require(
         (np.diff(eigenvalues) <= 0).all()
         and eigenvalues[-1] >= 0
-        and eigenvalues[rank - 1] >= max(_SMALLEST, eigenvalues[0] * 2.0**-52)
+        and eigenvalues[rank - 1] >= _SMALLEST
         and _is_between(model.total_variance, eigenvalues.sum() * (1 - _ROUNDING), _LARGEST),
         "its eigenvalues are out of order or out of range",
     )
@@ -108,7 +109,7 @@ def _built(build: Callable[[Record], Value], record: Record, kind: str) -> Value
         built = build(record)
     except EigenstreamError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, msgspec.ValidationError) as error:
         raise _unsound(f"a field is missing or wrong: {error}") from None
     fields = set(schema.fields)
     _require(
@@ -127,8 +128,18 @@ def _fits(grid: Grid | None, fields: int) -> bool:
         len(values) if values else size
         for values, size in zip(grid.coords, grid.shape, strict=False)
     ]
-    is_whole = len(grid.dims) == len(grid.shape) == len(grid.coords) and min(sizes, default=0) > 0
-    return is_whole and tuple(sizes) == grid.shape and np.prod(sizes, dtype=float) == fields
+    known = dict(zip(grid.dims, grid.shape, strict=False))
+    return (
+        len(grid.dims) == len(known) == len(grid.shape) == len(grid.coords)
+        and min(sizes, default=1) > 0
+        and tuple(sizes) == grid.shape
+        and grid.size == fields
+        and all(
+            len(c.values) == math.prod(known.get(d, -1) for d in c.dims) for c in grid.auxiliary
+        )
+        and all(not part.parts and _fits(part, part.size) for part in grid.parts)
+        and sum(part.size for part in grid.parts) in (0, fields)
+    )
 
 
 def _check_arrays(value: Moments | FittedModel, **shapes: tuple[int, ...]) -> None:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from eigenstream.data.findings import NO_FINDINGS, joined, survey
 from eigenstream.data.rows import Rows, join_rows
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_VALUE, check_values
@@ -67,9 +69,14 @@ class Accumulator:
         self._gathered: list[Rows] = []
         self._gathered_rows = self._dropped = 0
         self._total = empty_moments(schema)
+        self._findings = NO_FINDINGS
+        #: The sums of squares so far; and for each row, those beyond which rows are surveyed again.
+        self._squares_before: Any = 0.0
+        self._unusual: np.ndarray | None = None
 
     def add(self, rows: Rows) -> None:
         self._dropped += rows.dropped
+        self._findings = joined(self._findings, rows.findings)
         if is_sparse(rows.values):
             self._add_sparse(rows)
         elif len(rows.values) >= _GATHER_ROWS:
@@ -94,7 +101,7 @@ class Accumulator:
     def finish(self) -> Moments:
         self._walk_gathered()
         self._pool()
-        return replace(self._total, dropped=self._dropped)
+        return replace(self._total, dropped=self._dropped, findings=self._findings)
 
     def _add_sparse(self, rows: Rows) -> None:
         values = rows.values
@@ -129,6 +136,18 @@ class Accumulator:
                 elif not self._add_near_guess(values[start:stop]):
                     self._add_tile(values[start:stop], start)
                 start = stop
+        self._survey(values)
+
+    def _survey(self, values: np.ndarray) -> None:
+        """Of the rows just added: the first, and any whose spread stands out from those."""
+        squares = self._total.cross_products.diagonal()
+        squares = squares + self._within.diagonal() if self._groups else squares
+        gained, self._squares_before = squares - self._squares_before, squares
+        is_first = self._unusual is None
+        if self._unusual is None or np.count_nonzero(gained > len(values) * self._unusual):
+            found = survey(values, gained, self._schema.columns, finds_counters=is_first)
+            self._findings = joined(self._findings, found)
+            self._unusual = gained * (2 / len(values)) if len(values) else None
 
     def _make_room(self, count: int) -> None:
         if len(self._ones) < count:

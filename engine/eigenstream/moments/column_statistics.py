@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenstream.data.findings import NO_FINDINGS, Findings, joined, stacked, survey
 from eigenstream.data.rows import Rows
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_VALUE, check_values
@@ -29,26 +30,29 @@ class ColumnStatistics:
     #: (d,) The diagonal of the centred cross-products.
     squares: np.ndarray
     dropped: int = 0
+    findings: Findings = NO_FINDINGS
 
     @property
     def variances(self) -> np.ndarray:
         return np.asarray(self.squares / self.group.divisor)
 
-    def of_columns(self, schema: Schema, facts: np.ndarray) -> "ColumnStatistics":
+    def of_columns(self, schema: Schema, facts: np.ndarray, *found: Findings) -> "ColumnStatistics":
         """The same rows in other columns. `facts` holds their means, remainders and squares."""
         group = self.group._replace(origin=facts[0], offset=facts[1])
-        return ColumnStatistics(schema, group, facts[2], self.dropped)
+        return ColumnStatistics(schema, group, facts[2], self.dropped, joined(*found))
 
     def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
         groups = [side.group for side in (self, other) if side.group.rows]
         squares = self.squares + other.squares
         group = pool(groups, squares) if groups else self.group
-        return ColumnStatistics(self.schema, group, squares, self.dropped + other.dropped)
+        findings = stacked([(side.group.rows, side.findings) for side in (self, other)])
+        return ColumnStatistics(self.schema, group, squares, self.dropped + other.dropped, findings)
 
 
 def statistics_of(moments: Moments) -> ColumnStatistics:
     squares = moments.cross_products.diagonal()
-    return ColumnStatistics(moments.schema, group_of(moments), squares, moments.dropped)
+    group = group_of(moments)
+    return ColumnStatistics(moments.schema, group, squares, moments.dropped, moments.findings)
 
 
 def measure(schema: Schema, rows: Rows) -> ColumnStatistics:
@@ -67,10 +71,14 @@ def _of_tile(schema: Schema, rows: Rows) -> ColumnStatistics:
     if not counted:
         return statistics_of(empty_moments(schema, dropped))
     mass = np.multiply(*rows.weights_and_counts())
+    findings = NO_FINDINGS
     if is_sparse(rows.values):
         shifted, origin, offset = nearly_centred(rows.values, mass)
         squares = transposed(shifted.power(2)) @ mass - mass.sum() * offset**2
     else:
         origin, offset = centre(rows.values, mass, centred := np.empty(rows.values.shape))
         squares = np.einsum("ij,ij->j", centred, centred)
-    return ColumnStatistics(schema, weighted_group(rows, origin, offset), squares, dropped)
+        findings = survey(rows.values, squares, schema.columns)
+    return ColumnStatistics(
+        schema, weighted_group(rows, origin, offset), squares, dropped, findings
+    )

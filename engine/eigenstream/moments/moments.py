@@ -1,13 +1,16 @@
 """Moments: all that PCA needs to know about any number of rows."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from eigenstream.data.findings import NO_FINDINGS, Findings, findings_from, stacked, stored_findings
+from eigenstream.data.grid_matching import names_on
+from eigenstream.data.reading import remembering
 from eigenstream.data.schema import Schema, positions, schema_from
 from eigenstream.errors import Invalid, listing
 from eigenstream.moments.pooling import UNDERFLOW, Group, pool
@@ -37,6 +40,8 @@ class Moments:
         The mean, and what rounding it to float64 left out.
     cross_products : ndarray of shape (d, d)
         Σfa(x − mean)(x − mean)ᵀ.
+    findings : Findings
+        The gaps, and the values and columns that looked amiss, for a model's `notes`.
 
     Examples
     --------
@@ -54,6 +59,7 @@ class Moments:
     mean_remainder: np.ndarray
     cross_products: np.ndarray
     dropped: int = 0
+    findings: Findings = NO_FINDINGS
 
     def __post_init__(self) -> None:
         for name in _ARRAYS:
@@ -140,10 +146,13 @@ class Moments:
         return f"<Moments of {self.rows:,} rows × {len(self.columns):,} columns>"
 
 
-def empty_moments(schema: Schema, dropped: int = 0) -> Moments:
+def empty_moments(
+    schema: Schema, dropped: int = 0, gaps: Mapping[str, int] | None = None
+) -> Moments:
     zeros = np.zeros(width := len(schema.columns))
     squares = np.broadcast_to(0.0, (width, width))
-    return Moments(schema, 0, 0.0, 0.0, 0.0, zeros, zeros, squares, dropped)
+    findings = Findings(gaps=dict(gaps)) if gaps else NO_FINDINGS
+    return Moments(schema, 0, 0.0, 0.0, 0.0, zeros, zeros, squares, dropped, findings)
 
 
 def group_of(moments: Moments) -> Group:
@@ -155,9 +164,13 @@ def merge(*parts: Moments) -> Moments:
     """The Moments of all the rows. Columns are matched by name, in the first part's order."""
     dropped, filled = sum(part.dropped for part in parts), [part for part in parts if part.rows]
     first, *others = filled or [max(parts, key=lambda part: len(part.columns))]
+    findings = stacked([(part.rows, part.findings) for part in parts])
     if not others:
-        return replace(first, dropped=dropped)
+        return replace(first, dropped=dropped, findings=findings)
+    others, schema = [on_grid_of(first.schema, part) for part in others], first.schema
     for part in others:
+        if (reading := part.schema.reading).missing_values != schema.reading.missing_values:
+            schema = replace(schema, reading=remembering(schema.reading, reading.missing_values))
         if part.columns != first.columns and set(part.columns) != set(first.columns):
             difference = sorted(set(part.columns).symmetric_difference(first.columns))
             raise Invalid("columns_differ", f"only one side of the merge has {listing(difference)}")
@@ -165,16 +178,29 @@ def merge(*parts: Moments) -> Moments:
     within = np.add(first.cross_products, aligned[1].cross_products, order="C")
     for part in aligned[2:]:
         within += part.cross_products
-    return Moments(first.schema, *pool(list(map(group_of, aligned)), within), within, dropped)
+    return Moments(schema, *pool(list(map(group_of, aligned)), within), within, dropped, findings)
+
+
+def on_grid_of(fixed: Schema, moments: Moments) -> Moments:
+    """With its cells named as `fixed` names them, if both lie on grids that can be matched."""
+    own = moments.schema
+    if not (own.grid and fixed.grid) or own.grid == fixed.grid:
+        return moments
+    if (names := names_on(own.grid, fixed.grid, fixed.fields)) is None:
+        return moments
+    columns = tuple(names[place] for place in positions(own.columns, own.fields))
+    return replace(moments, schema=replace(own, columns=columns, fields=names))
 
 
 def moments_record(moments: Moments) -> Record:
     attributes = {name: getattr(moments, name) for name in _SCALARS}
     attributes["schema"] = msgspec.to_builtins(moments.schema)
+    attributes |= stored_findings(moments.findings)
     return Record("moments", attributes, {name: getattr(moments, name) for name in _ARRAYS})
 
 
 def moments_from(record: Record) -> Moments:
     fields: dict[str, Any] = record.attributes | record.arrays
     fields["schema"] = schema_from(fields["schema"])
+    fields["findings"] = findings_from(record.attributes)
     return Moments(**fields)

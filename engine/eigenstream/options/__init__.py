@@ -7,46 +7,82 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from eigenstream.errors import Invalid
+from eigenstream.errors import Invalid, quote
 from eigenstream.options.parsing import Options
 
 Names = tuple[str, ...]
+#: Names; or positions from 0; or a mask.
+Choice = tuple[str | int | bool, ...]
 Count = Annotated[int, Meta(ge=1, le=2**31)]
+Lines = Annotated[int, Meta(ge=0, le=10_000)]
+Weight = Annotated[float, Meta(ge=0, le=1e50)]
+
+#: Each way to write a separator, and its character.
+SEPARATORS = {mark: mark for mark in "\t ,;|:~^!$%&*/=@\x01\x1f"}
+SEPARATORS |= {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
 def about(description: str) -> Meta:
     return Meta(description=description)
 
 
-class TextOptions(Options):
-    """For CSV."""
+class LayoutOptions(Options):
+    """Where the table lies in a CSV or a workbook."""
 
-    header: Annotated[bool | None, about("Whether a CSV starts with names, if in doubt.")] = None
+    sheet: Annotated[str | None, about("Which sheet of a workbook, if several hold a table.")] = (
+        None
+    )
+    separator: Annotated[
+        str | None, about("What separates a CSV's cells: one character, tab or space.")
+    ] = None
     decimal: Annotated[
         Literal["point", "comma"] | None,
         about("A CSV's decimal mark, where that is in doubt. The other groups thousands."),
     ] = None
+    skip_rows: Annotated[Lines | None, about("How many lines stand above the table.")] = None
+    header: Annotated[bool | None, about("Whether the table starts with names, if in doubt.")] = (
+        None
+    )
+    header_rows: Annotated[
+        Lines | None, about("How many lines the header takes. The first gives the names.")
+    ] = None
+    max_rows: Annotated[Count | None, about("How many rows each table has before it ends.")] = None
+
+    def _check(self) -> None:
+        super()._check()
+        if self.separator is not None and self.separator not in SEPARATORS:
+            advice = "give tab, space, or one punctuation mark other than a point or a quote"
+            raise Invalid("invalid_option", f"separator={quote(self.separator)}: {advice}")
+        if self.header_rows is not None and self.header not in (None, self.header_rows > 0):
+            raise Invalid("invalid_option", "header and header_rows disagree; give one of them")
 
 
-class TableOptions(TextOptions):
+class TableOptions(LayoutOptions):
     """For any rows. Each use allows only some values of `missing`."""
 
     variable: Annotated[
-        str | None, about("Which array of a group, or which vector column of a table.")
+        Names | str | None,
+        about("Which arrays of a group, side by side; or which vector column of a table."),
     ] = None
+    feature_dims: Annotated[
+        tuple[str | int, ...] | None,
+        about("The dimensions of an array that are the columns, by name or number."),
+    ] = None
+    transpose: Annotated[bool | None, about("The table's rows are its columns.")] = None
     missing: Literal["error", "drop", "mean", "estimate"] = "error"
     missing_values: Annotated[
         tuple[str | float, ...], about("Further spellings or numbers that mean missing.")
     ] = ()
 
+    def _check(self) -> None:
+        super()._check()
+        if self.transpose and self.feature_dims:
+            raise Invalid("invalid_option", "give transpose or feature_dims, not both")
+
 
 class ArrayOptions(TableOptions):
-    """For a source, which may be an array."""
+    """For a source, which may be a Zarr array."""
 
-    feature_dims: Annotated[
-        tuple[str | int, ...] | None,
-        about("The dimensions that are the columns, by name or number."),
-    ] = None
     absent_chunks: Annotated[
         Literal["error", "fill", "skip"],
         about("An unwritten Zarr chunk: refuse, read the fill value, or skip its rows."),
@@ -54,8 +90,8 @@ class ArrayOptions(TableOptions):
 
 
 class ColumnOptions(Options):
-    columns: Annotated[Names | None, about("The columns to use. The rest are labels.")] = None
-    exclude: Annotated[Names, about("Columns to leave out.")] = ()
+    columns: Annotated[Choice | None, about("The columns to use. The rest are labels.")] = None
+    exclude: Annotated[Choice, about("Columns to leave out.")] = ()
 
 
 class RowOptions(TableOptions, ColumnOptions):
@@ -93,8 +129,8 @@ class AnalysisOptions(Options):
     center: Annotated[bool, about("Subtract the mean.")] = True
     whiten: Annotated[bool, about("Give scores unit variance.")] = False
     column_weights: Annotated[
-        tuple[Annotated[float, Meta(ge=0, le=1e50)], ...] | Literal["coslat"] | None,
-        about("A weight for each column, or coslat. Columns are scaled by its square root."),
+        tuple[Weight | None, ...] | dict[str, Weight] | Literal["coslat"] | None,
+        about("Weights in order or by name, or coslat. Columns are scaled by their square roots."),
     ] = None
 
     def _check(self) -> None:
@@ -136,6 +172,10 @@ class BulkOptions(ApplyOptions, ArrayOptions):
 
 class ProjectOptions(ApplyOptions):
     normalize: Annotated[bool, about("Give each row of scores unit length.")] = False
+    vector_column: Annotated[
+        Annotated[str, Meta(min_length=1)] | None,
+        about("In CSV, Arrow and Parquet, write the scores as one column of this name."),
+    ] = None
 
 
 class LimitOptions(ApplyOptions):

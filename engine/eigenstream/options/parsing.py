@@ -7,9 +7,9 @@ from functools import cache, wraps
 from typing import Any, NamedTuple, TypeVar, cast, dataclass_transform, get_type_hints
 
 import msgspec
-import numpy as np
 
 from eigenstream.errors import Invalid, listing, quote
+from eigenstream.options.plain_values import plain_value
 
 DURATION = r"^[1-9][0-9]{0,8}[smhd]$"
 
@@ -138,23 +138,15 @@ def _value_type(annotation: Any) -> msgspec.inspect.Type:
     return kind
 
 
-def plain_value(value: Any) -> Any:
-    """An option that was given as a NumPy, pandas or xarray value, in Python's own types."""
-    if isinstance(value, type | np.dtype):
-        return np.dtype(value).name
-    value = value.values if hasattr(value, "dims") else value
-    if hasattr(value, "tolist"):
-        return value.ravel().tolist() if getattr(value, "ndim", 0) > 1 else value.tolist()
-    return value
-
-
 def _convert(field: Option, value: Any, text: bool) -> Any:
-    value = plain_value(value)
+    value = plain_value(field.name, value)
     is_word = (field.name, value) == ("column_weights", "coslat")
     try:
         if isinstance(value, str | int | float) and field.is_list and not is_word:
             # CSV quoting lets a name hold a comma.
             value = next(csv.reader([str(value)], skipinitialspace=True)) if text else [value]
+        if field.name == "variable" and isinstance(value, list | tuple) and len(value) < 2:
+            value = next(iter(value), None)
         return msgspec.convert(value, field.annotation, strict=not text)
     except (msgspec.ValidationError, csv.Error) as error:
         advice = str(error)

@@ -15,9 +15,7 @@ from eigenstream.errors import EigenstreamError, Unreadable, Unsupported, quote
 from eigenstream.storage.atomic_files import check_writable, whole_or_absent
 from eigenstream.storage.zarr_nodes import create_array, create_group, open_node, refuse_pickle
 
-#: Each kind of record has the format version in which its layout last changed.
-_VERSIONS = {"rows": 1, "moments": 1, "model": 3}
-FORMAT_VERSION = max(_VERSIONS.values())
+FORMAT_VERSION = 3
 
 #: Any other array has a value for each column.
 _DIMENSIONS = {
@@ -37,7 +35,8 @@ class Record:
     arrays: dict[str, np.ndarray]
 
     def header(self) -> dict[str, Any]:
-        version = _VERSIONS[self.kind]
+        """The version is the oldest whose readers understand the record."""
+        version = FORMAT_VERSION if self.kind == "model" or "findings" in self.attributes else 1
         return {"format_version": version, "kind": self.kind, "attributes": self.attributes}
 
     @classmethod

@@ -1,6 +1,7 @@
 """Files and folders that appear whole or not at all."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -40,7 +41,10 @@ def check_writable(target: Path, replace: bool) -> None:
 
 
 def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    is_windows = sys.platform == "win32"  # it opens no folder, and syncs only what may be written
+    if is_windows and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -1,17 +1,28 @@
-"""Paths and s3:// URLs: what is there, and opening it."""
+"""Paths and s3:// URLs, and opening the files there."""
 
 import os
 import re
-from collections.abc import Iterator
+import shutil
+import tempfile
+import weakref
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-from eigenstream.errors import EigenstreamError, Invalid, Unreadable, Unsupported, quote
+from eigenstream.errors import Unsupported, needs_extra
 
 S3 = "s3://"
 
-_ZARR_MARKS = {"zarr.json", ".zarray", ".zgroup"}
 _WILDCARD = re.compile(r"[*?[]")
+
+
+class DeltaFile(NamedTuple):
+    """What a Delta table's log says of one of its files."""
+
+    committed: int
+    #: The table's fields. A file lacks those that were added after it.
+    fields: tuple[str, ...]
+    #: A bit for each row that has been deleted, packed.
+    deleted: bytes
 
 
 @dataclass(frozen=True)
@@ -21,12 +32,28 @@ class Entry:
     location: str
     size: int = 0
     is_store: bool = False
+    #: The name and value of each partition that it lies in.
+    labels: tuple[tuple[str, Any], ...] = ()
+    delta: DeltaFile | None = None
 
     def open(self) -> IO[bytes]:
         if not self.location.startswith(S3):
             return open(self.location, "rb")
         file: IO[bytes] = filesystem(self.location).open(self.location, "rb", block_size=2**23)
         return file
+
+
+class TemporaryCopy:
+    """A file on disk, for as long as this is referred to."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        descriptor, self.path = tempfile.mkstemp(prefix="eigenstream-")
+        weakref.finalize(self, os.remove, self.path)
+        with open(descriptor, "wb") as copy:
+            shutil.copyfileobj(file, copy)
+
+    def __fspath__(self) -> str:
+        return self.path
 
 
 def filesystem(location: str) -> Any:
@@ -40,7 +67,7 @@ def filesystem(location: str) -> Any:
     try:
         return fsspec.filesystem("s3", use_listings_cache=False)
     except ImportError:
-        raise Unsupported("unsupported_source", "s3:// needs Eigenstream's extra [s3]") from None
+        raise needs_extra("s3://", "s3") from None
 
 
 def before_wildcards(pattern: str) -> str:
@@ -51,45 +78,3 @@ def before_wildcards(pattern: str) -> str:
         if found is None or os.path.lexists(pattern)
         else os.path.dirname(pattern[: found.start()])
     )
-
-
-def entries(source: str) -> list[Entry]:
-    """What a path, a folder or a glob holds, with part-2 before part-10.
-
-    As in Spark and Arrow, a folder's names that start with "." or "_" are not data.
-    """
-    if os.path.isfile(source):
-        return [Entry(source, os.path.getsize(source))]
-    system = filesystem(source)
-    try:
-        paths = [source] if system.exists(source) else system.glob(source)
-        found = [entry for path in paths for entry in _under(system, system.info(path))]
-    except EigenstreamError:
-        raise
-    except Exception as error:  # S3's client has errors of its own
-        raise Unreadable("unreadable_source", f"cannot list {quote(source)}: {error}") from error
-    if not found:
-        raise Invalid("source_not_found", f"{quote(source)} does not exist, or holds no files")
-    return sorted(dict.fromkeys(found), key=_natural_order)
-
-
-def _under(system: Any, info: dict[str, Any]) -> Iterator[Entry]:
-    path = info["name"].rstrip("/")
-    location = path if "file" in system.protocol else S3 + path
-    if info["type"] != "directory":
-        yield Entry(location, info["size"])
-        return
-    members = {os.path.basename(member["name"]): member for member in system.ls(path, detail=True)}
-    if not _ZARR_MARKS.isdisjoint(members):
-        yield Entry(location, is_store=True)
-        return
-    for name, member in members.items():
-        if name and not name.startswith((".", "_")):
-            yield from _under(
-                system, system.info(member["name"]) if member.get("islink") else member
-            )
-
-
-def _natural_order(entry: Entry) -> list[Any]:
-    parts = re.split(r"([0-9]+)", entry.location)
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]

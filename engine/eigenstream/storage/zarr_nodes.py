@@ -1,40 +1,63 @@
 """Opening Zarr arrays and groups safely, and writing arrays that xarray understands."""
 
 import os
+import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from eigenstream.errors import Invalid, Unreadable, Unsupported, quote
+from eigenstream.errors import Invalid, Unreadable, Unsupported, listing, quote
 from eigenstream.storage.locations import S3
 
+ZARR_MARKS = frozenset({"zarr.json", ".zarray", ".zgroup"})
 
-def open_node(path: Path | str) -> Any:
+
+def open_node(path: os.PathLike[str] | str) -> Any:
     """The array or group in a folder, a zip file or S3, read-only."""
     import zarr
 
-    location = str(path)
+    location = os.fspath(path)
     remote = location.startswith(S3)
     if not remote and not os.path.exists(location):
         raise Invalid("source_not_found", f"{quote(path)} does not exist")
     try:
         store: Any
+        inside = ""
         if remote:
             store = zarr.storage.FsspecStore.from_url(location, {"use_listings_cache": False}, True)
+        elif os.path.isfile(location):
+            store, inside = zarr.storage.ZipStore(location, mode="r"), _top_folder(location)
         else:
-            store = zarr.storage.ZipStore(path, mode="r") if os.path.isfile(path) else Path(path)
+            store = Path(location)
         try:
-            return zarr.open_array(store, mode="r")
+            return zarr.open_array(store, path=inside, mode="r")
         except (FileNotFoundError, ValueError) as not_an_array:
             try:
                 # Consolidated metadata goes stale when an array grows.
-                return zarr.open_group(store, mode="r", use_consolidated=False)
+                return zarr.open_group(store, path=inside, mode="r", use_consolidated=False)
             except (FileNotFoundError, ValueError):
                 raise not_an_array from None
+    except Unsupported:
+        raise
     except Exception as error:  # damaged metadata fails in many ways
         raise Unreadable("unreadable_zarr", f"{quote(path)} is not Zarr: {error}") from error
+
+
+def _top_folder(path: str) -> str:
+    """`zip -r` puts the store's own name before each member."""
+    with zipfile.ZipFile(path) as zipped:
+        members = [name.rpartition("/") for name in zipped.namelist()]
+    folders = [folder for folder, _, name in members if name in ZARR_MARKS]
+    if not folders:
+        names = listing([name for _, _, name in members if name], 3)
+        message = f"{quote(path)} is a zip file of {names}, and no Zarr store; unpack it"
+        raise Unsupported("unsupported_format", message)
+    top = min(folders, key=len)
+    if not all(f"{folder}/".startswith(top and f"{top}/") for folder in folders):
+        raise Unsupported("unsupported_format", f"{quote(path)} holds several stores; unpack it")
+    return top
 
 
 def refuse_pickle(array: Any) -> None:

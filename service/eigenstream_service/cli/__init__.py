@@ -13,7 +13,12 @@ from eigenstream.errors import EigenstreamError
 from eigenstream.model.operations import OPERATIONS
 
 #: Each command's module.
-_COMMANDS = {"serve": "serve", "fit": "fit", **dict.fromkeys(OPERATIONS, "applying")}
+_COMMANDS = {
+    "serve": "serve",
+    "inspect": "inspect",
+    "fit": "fit",
+    **dict.fromkeys(OPERATIONS, "applying"),
+}
 _COMMANDS |= {"push": "push", "report": "report", "backup": "backups", "restore": "backups"}
 
 

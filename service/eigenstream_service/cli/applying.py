@@ -17,14 +17,13 @@ from eigenstream.model.records import model_from
 from eigenstream.options import LimitOptions
 from eigenstream_service.cli.flags import (
     flags_for,
-    for_cluster,
     given_options,
     read_model,
     scheduler_flag,
 )
 from eigenstream_service.cli.progress import progress_bar
 
-_OUTPUT = "A new .zarr, .parquet, .csv or .npy. Default: print CSV."
+_OUTPUT = "A new .zarr, .nc, .parquet, .csv or .npy. Default: print CSV."
 
 
 def command_for(operation: Operation) -> click.Command:
@@ -37,14 +36,14 @@ def command_for(operation: Operation) -> click.Command:
         model_path: str, source: str, output: Path | None, scheduler: str | None, **flags: Any
     ) -> None:
         options, record = given_options(operation.bulk_options, flags), read_model(model_path)
-        model, source = model_from(record), for_cluster(source, scheduler)
+        model = model_from(record)
         with connected(scheduler), progress_bar("Applying") as progress:
             batches = apply_to_source(operation, model, source, options, progress)
             if output is None:
                 write_csv(flat_tables(batches), sys.stdout.buffer, {})
             else:
                 described = provenance(record, file=Path(model_path).name)
-                save_results(operation, batches, output, described)
+                save_results(operation, options, batches, output, described)
         if isinstance(options, LimitOptions):
             for note in monitor_of(model, options.n_components).limits(options.alpha).notes:
                 click.echo(f"Note: {note}", err=True)

@@ -8,12 +8,11 @@ import click
 
 from eigenstream import Model, fit
 from eigenstream.compute.clusters import connected
-from eigenstream.errors import listing
 from eigenstream.model.fitted import variance_table
 from eigenstream.model.records import summary_of
 from eigenstream.options import SourceFitOptions
 from eigenstream.storage.archive import check_target
-from eigenstream_service.cli.flags import flags_for, for_cluster, given_options, scheduler_flag
+from eigenstream_service.cli.flags import flags_for, given_options, scheduler_flag
 from eigenstream_service.cli.progress import progress_bar
 
 _MOST_LINES = 30
@@ -34,13 +33,12 @@ def fit_command(
     scheduler: str | None,
     **flags: Any,
 ) -> None:
-    """Fit a model to Zarr arrays, table files, folders, globs or s3:// URLs."""
+    """Fit a model to files, Zarr stores, folders, globs or s3:// URLs."""
     options = given_options(SourceFitOptions, flags)
     if output is not None:
         check_target(output, "model")  # before the pass, which may be long
     with connected(scheduler), progress_bar("Reading") as progress:
-        located = [for_cluster(source, scheduler) for source in sources]
-        model = fit(located, memory=memory, progress=progress, **vars(options))
+        model = fit(sources, memory=memory, progress=progress, **vars(options))
     if output is not None:
         model.save(output)
     if as_json:
@@ -55,8 +53,6 @@ def _variance_table(model: Model) -> str:
         lines[0] += f"{model.passes:,} passes to a residual of {model.residual:.0e}"
     else:
         lines[0] += f"rank {model.rank:,}"
-    if model.schema.labels:
-        lines.append(f"Labels, left out: {listing(model.schema.labels)}")
     lines += ["", f"{'':7}{'Variance':>13}{'Std. dev.':>13}{'Share':>9}{'Cumulative':>12}"]
     table = variance_table(model).values
     for number, (variance, share, cumulative) in enumerate(table, 1):

@@ -1,6 +1,5 @@
 """The engine's options as command-line flags."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,11 +17,6 @@ _METAVARS = {inspect.IntType: "N", inspect.FloatType: "SHARE", inspect.VarTupleT
 scheduler_flag = click.option(
     "--scheduler", metavar="ADDRESS", help="Read the source on this dask.distributed cluster."
 )
-
-
-def for_cluster(source: str, scheduler: str | None) -> str:
-    """Workers have working folders of their own."""
-    return os.path.abspath(source) if scheduler and "://" not in source else source
 
 
 def read_model(path: str) -> Record:

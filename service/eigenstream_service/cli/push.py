@@ -91,7 +91,7 @@ def push_command(
 def _send_standard_input(push: Push, flush_every: float, progress: Progress) -> None:
     stopped = threading.Event()
     feed = Feed(sys.stdin.fileno(), stopped.is_set)
-    if not feed.is_lines():  # other formats are read from their end, or as a whole
+    if not feed.is_lines(push.context):  # other formats are read from their end, or as a whole
         with tempfile.NamedTemporaryFile(prefix="standard-input-") as copy:
             while feed.held or not feed.has_ended:
                 copy.write(feed.held)
@@ -109,7 +109,7 @@ def _send_standard_input(push: Push, flush_every: float, progress: Progress) -> 
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-    push.send_stream(feed.tables(push.context, BATCH_BYTES, flush_every))
+    push.send_lines(feed.tables(push.context, BATCH_BYTES, flush_every))
 
 
 def _warn(failure: ServiceError) -> None:

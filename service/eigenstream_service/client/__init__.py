@@ -6,7 +6,9 @@ import io
 import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 from urllib.parse import quote
 
@@ -16,18 +18,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from eigenstream import Invalid, Model
+from eigenstream import Model
 from eigenstream.api.model import Rowset
 from eigenstream.data.frames import as_table, is_one_row
+from eigenstream.data.reading import insisted_on, without_input_options
+from eigenstream.data.schema import by_name, numbered
+from eigenstream.data.selection import select_to_apply
+from eigenstream.data.tables import MAX_FIELDS, Table
 from eigenstream.io import zipped
+from eigenstream.io.sources.opener import Opener, is_rows
 from eigenstream.model.diagnostics import Diagnosis
 from eigenstream.model.records import model_from
 from eigenstream.moments.moments import Moments, moments_from
-from eigenstream.options.parsing import plain_value, takes_options
+from eigenstream.options import ApplyOptions
+from eigenstream.options.parsing import only, option_fields, parse_options, takes_options
+from eigenstream.options.plain_values import plain_value
 from eigenstream_service import schemas
 from eigenstream_service.client.batches import RequestBatch, batches_of
 from eigenstream_service.client.connection import Connection, ServiceError
+from eigenstream_service.client.opening import has_variables, tables_of
 from eigenstream_service.client.sending import each_reply, key_of, post_rows
+from eigenstream_service.options import DEFAULT_TAG, LATEST, StreamSettings
 
 DEFAULT_URL = "http://localhost:8000"
 
@@ -97,14 +108,16 @@ class Client:
         rows: Rowset,
         *,
         key: str | None = None,
-        columns: Sequence[str] | None = None,
-        exclude: Sequence[str] | None = None,
+        columns: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
         missing: Literal["error", "drop"] | None = None,
         missing_values: Sequence[str | float] | None = None,
         required: Sequence[str] | None = None,
         weights: str | None = None,
         counts: str | None = None,
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
+        feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         part: str | None = None,
         part_by: str | None = None,
         time: Time | None = None,
@@ -114,9 +127,10 @@ class Client:
 
         Parameters
         ----------
-        rows : array of shape (n, d), frame, or list of rows or records
+        rows : array of shape (n, d), frame, list of rows or records, or iterable of these
             For a file, use `eigenstream push` or `start_import`.
-        columns, exclude, missing, missing_values, required, weights, counts, variable
+        columns, exclude, missing, missing_values, required, weights, counts
+        variable, feature_dims, transpose
             As in `eigenstream.accumulate`. `weights` and `counts` name columns.
         part, part_by, time, time_column
             One of: the rows' part; the column that names it; their time; the column of times.
@@ -125,11 +139,22 @@ class Client:
         path, key = stream_path(stream, "chunks"), key or secrets.token_hex(16)
         total = schemas.ChunkReply(stream=stream, accepted=0, dropped=0, labels=[])
 
+        query = without_input_options(options)
+        reading = _reading(options, self._settings(stream) if has_variables(rows) else {})
+
+        def batches() -> Iterator[RequestBatch]:
+            for first, table in tables_of(rows, reading):
+                for name in ("columns", "exclude"):  # a query holds only names
+                    if name in query and not isinstance(query[name], str):
+                        fields = table.names or numbered("x", table.values.shape[1])
+                        query[name] = by_name(plain_value(name, query[name]), fields)
+                yield from _batches(table, first, vars(reading.options) | query)
+
         def send(batch: RequestBatch) -> httpx.Response:
-            return post_rows(self._connection, path, batch, options, key_of(key, batch.first))
+            return post_rows(self._connection, path, batch, query, key_of(key, batch.first))
 
         try:
-            for response in each_reply(_batches(rows, options), send):
+            for response in each_reply(batches(), send):
                 reply = schemas.ChunkReply.model_validate_json(response.content, extra="ignore")
                 total.accepted += reply.accepted
                 total.dropped += reply.dropped
@@ -138,6 +163,34 @@ class Client:
             error.accepted = total.accepted
             raise
         return total
+
+    @takes_options
+    def inspect(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        columns: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
+        missing: Literal["error", "drop"] | None = None,
+        missing_values: Sequence[str | float] | None = None,
+        required: Sequence[str] | None = None,
+        weights: str | None = None,
+        counts: str | None = None,
+        variable: str | Sequence[str] | None = None,
+        feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
+        sheet: str | None = None,
+        separator: str | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        header_rows: int | None = None,
+        max_rows: int | None = None,
+    ) -> schemas.Inspection:
+        """Send a file to see how the service would read it, as `eigenstream.inspect` shows."""
+        options = _given(locals())
+        body = Path(options.pop("path")).read_bytes()
+        return self._ask(schemas.Inspection, "POST", "/v1/inspect", body, options)
 
     @takes_options
     def add_moments(
@@ -180,9 +233,9 @@ class Client:
         standardize: bool | None = None,
         center: bool | None = None,
         whiten: bool | None = None,
-        column_weights: ArrayLike | Literal["coslat"] | None = None,
-        columns: Sequence[str] | None = None,
-        exclude: Sequence[str] | None = None,
+        column_weights: ArrayLike | Mapping[str, float] | Literal["coslat"] | None = None,
+        columns: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
         parts: Sequence[str] | None = None,
         exclude_parts: Sequence[str] | None = None,
         since: Time | None = None,
@@ -224,7 +277,9 @@ class Client:
         missing: Literal["error", "drop", "estimate"] | None = None,
         missing_values: Sequence[str | float] | None = None,
         dtype: Literal["float64", "float32"] | None = None,
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
+        feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         normalize: bool | None = None,
     ) -> np.ndarray:
         """Turn rows of shape (n, d) into scores of shape (n, k). One row gives (k,).
@@ -233,8 +288,9 @@ class Client:
         ----------
         model : int or str
             A version, a tag or "latest". By default the tag "default", or else the latest.
-        rows, n_components, missing, missing_values, dtype, variable, normalize
-            As in `Model.project`, for an array, a frame, or a list of rows or records.
+        rows, n_components, missing, missing_values, dtype, variable, feature_dims, transpose
+        normalize
+            As in `Model.project`, for any source but a path.
         """
         return self._numbers(stream, "project", rows, _given(locals()))
 
@@ -249,7 +305,9 @@ class Client:
         missing: Literal["error", "drop", "estimate"] | None = None,
         missing_values: Sequence[str | float] | None = None,
         dtype: Literal["float64", "float32"] | None = None,
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
+        feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
     ) -> np.ndarray:
         """Turn scores of shape (n, k) into rows of shape (n, d). Options are as in `project`."""
         return self._numbers(stream, "reconstruct", scores, _given(locals()))
@@ -265,7 +323,9 @@ class Client:
         missing: Literal["error", "drop", "estimate"] | None = None,
         missing_values: Sequence[str | float] | None = None,
         dtype: Literal["float64", "float32"] | None = None,
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
+        feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
     ) -> np.ndarray:
         """Keep what the components explain of rows of shape (n, d). Options are as in `project`."""
         return self._numbers(stream, "denoise", rows, _given(locals()))
@@ -281,7 +341,9 @@ class Client:
         missing: Literal["error", "drop", "estimate"] | None = None,
         missing_values: Sequence[str | float] | None = None,
         dtype: Literal["float64", "float32"] | None = None,
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
+        feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         alpha: float | None = None,
         contributions: bool | None = None,
     ) -> Diagnosis:
@@ -344,18 +406,24 @@ class Client:
         retain: str | None = None,
         keep_models: int | None = None,
         refit: Mapping[str, Any] | None = None,
-        columns: Sequence[str] | None = None,
-        exclude: Sequence[str] | None = None,
+        columns: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
         missing: Literal["error", "drop", "mean"] | None = None,
         missing_values: Sequence[str | float] | None = None,
         required: Sequence[str] | None = None,
         weights: str | None = None,
         counts: str | None = None,
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
         feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         absent_chunks: Literal["error", "fill", "skip"] | None = None,
-        header: bool | None = None,
+        sheet: str | None = None,
+        separator: str | None = None,
         decimal: Literal["point", "comma"] | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        header_rows: int | None = None,
+        max_rows: int | None = None,
         part: str | None = None,
         part_by: str | None = None,
         time: Time | None = None,
@@ -372,7 +440,8 @@ class Client:
         refit : dict
             A schedule of fits, such as {"every": "1h", "options": {}, "tag": "candidate"}.
         columns, exclude, missing, missing_values, required, weights, counts, variable
-        feature_dims, absent_chunks, header, decimal, part, part_by, time, time_column
+        feature_dims, transpose, absent_chunks, part, part_by, time, time_column
+        sheet, separator, decimal, header, skip_rows, header_rows, max_rows
             The defaults of `add` and `start_import`.
         """
         return self._ask(schemas.Stream, "PUT", stream_path(stream), _json(locals()))
@@ -429,18 +498,24 @@ class Client:
         *,
         key: str | None = None,
         mode: Literal["replace", "append"] | None = None,
-        columns: Sequence[str] | None = None,
-        exclude: Sequence[str] | None = None,
+        columns: ArrayLike | None = None,
+        exclude: ArrayLike | None = None,
         missing: Literal["error", "drop", "mean"] | None = None,
         missing_values: Sequence[str | float] | None = None,
         required: Sequence[str] | None = None,
         weights: str | None = None,
         counts: str | None = None,
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
         feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         absent_chunks: Literal["error", "fill", "skip"] | None = None,
-        header: bool | None = None,
+        sheet: str | None = None,
+        separator: str | None = None,
         decimal: Literal["point", "comma"] | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        header_rows: int | None = None,
+        max_rows: int | None = None,
         part: str | None = None,
         part_by: str | None = None,
         time: Time | None = None,
@@ -453,7 +528,8 @@ class Client:
         mode : {"replace", "append"}
             Replace the rows that this source gave before, or add only what it has gained.
         columns, exclude, missing, missing_values, required, weights, counts, variable
-        feature_dims, absent_chunks, header, decimal, part, part_by, time, time_column
+        feature_dims, transpose, absent_chunks, part, part_by, time, time_column
+        sheet, separator, decimal, header, skip_rows, header_rows, max_rows
             As in `eigenstream.accumulate` and `add`.
         """
         return self._post(schemas.Job, stream_path(stream, "imports"), _json(locals()), key)
@@ -473,29 +549,39 @@ class Client:
         missing: Literal["error", "drop", "estimate"] | None = None,
         missing_values: Sequence[str | float] | None = None,
         dtype: Literal["float64", "float32"] | None = None,
-        variable: str | None = None,
+        variable: str | Sequence[str] | None = None,
         normalize: bool | None = None,
+        vector_column: str | None = None,
         alpha: float | None = None,
         contributions: bool | None = None,
         feature_dims: Sequence[str | int] | None = None,
+        transpose: bool | None = None,
         absent_chunks: Literal["error", "fill"] | None = None,
-        header: bool | None = None,
+        sheet: str | None = None,
+        separator: str | None = None,
         decimal: Literal["point", "comma"] | None = None,
+        header: bool | None = None,
+        skip_rows: int | None = None,
+        header_rows: int | None = None,
+        max_rows: int | None = None,
     ) -> schemas.Job:
         """Start a job that applies a model to a source, and writes a new file. See `wait`.
 
         Parameters
         ----------
         source, target : path
-            On the service's side. The target ends in .zarr, .parquet, .csv or .npy.
+            On the service's side. The target ends in .zarr, .nc, .parquet, .csv or .npy.
         operation : {"project", "reconstruct", "denoise", "diagnose"}
             What to do to the rows. The default is "project".
         labels : sequence of str
             The labels to copy to the target. By default, all.
+        vector_column : str
+            Write the scores as one column of this name, in Parquet or CSV.
         model : int or str
             As in `project`.
         n_components, missing, missing_values, dtype, variable, normalize, alpha, contributions
-        feature_dims, absent_chunks, header, decimal
+        feature_dims, transpose, absent_chunks
+        sheet, separator, decimal, header, skip_rows, header_rows, max_rows
             As in the `Model` method of that name.
         """
         return self._post(schemas.Job, stream_path(stream, "projections"), _json(locals()), key)
@@ -559,19 +645,51 @@ class Client:
     def _apply(
         self, stream: str, action: str, rows: Any, options: dict[str, Any], reply_format: str
     ) -> Iterator[httpx.Response]:
-        query = options | {"format": reply_format, "labels": ()}
+        query = without_input_options(options) | {"format": reply_format, "labels": ()}
+        opener, model = _reading(options, {}), None
+        if action != "reconstruct" and has_variables(rows):
+            query["model"] = version = self._version(stream, options.get("model"))
+            model = self.model(stream, version)
+            opener = replace(
+                opener, options=only(ApplyOptions, opener.options), schema=model.schema
+            )
+
+        def batches() -> Iterator[RequestBatch]:
+            is_empty = True
+            for first, table in tables_of(rows, opener):
+                if model and table.grid:  # only here can its cells be matched to the model's
+                    table = replace(
+                        table, names=select_to_apply(table, model.schema, model.columns).names
+                    )
+                is_empty = False
+                yield from _batches(table, first, {})
+            yield from _batches(as_table([]), 0, {}) if is_empty else ()
 
         def send(batch: RequestBatch) -> httpx.Response:
             response = post_rows(self._connection, stream_path(stream, action), batch, query, {})
             query["model"] = response.headers["eigenstream-model"]  # one model for all the rows
             return response
 
-        return each_reply(_batches(rows, options), send)
+        return each_reply(batches(), send)
+
+    def _settings(self, stream: str) -> dict[str, Any]:
+        try:
+            return self.describe(stream).settings
+        except ServiceError as error:
+            if error.code not in ("stream_not_found", "token_not_allowed"):
+                raise
+            return {}
+
+    def _version(self, stream: str, model: int | str | None) -> int:
+        """That which a request would use, if it names this model or none."""
+        if model is None:
+            model = DEFAULT_TAG if DEFAULT_TAG in self.describe(stream).tags else LATEST
+        return self._ask(schemas.Model, "GET", stream_path(stream, "models", model)).version
 
     def _numbers(self, stream: str, action: str, rows: Any, options: dict[str, Any]) -> np.ndarray:
         replies = self._apply(stream, action, rows, options, "npy")
         values: np.ndarray = np.concatenate([np.load(io.BytesIO(r.content)) for r in replies])
-        return values[0] if is_one_row(rows) else values
+        return values[0] if is_rows(rows) and is_one_row(rows) and len(values) == 1 else values
 
 
 def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -580,18 +698,23 @@ def _given(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {n: value for n, value in arguments.items() if value is not None and n not in others}
 
 
-def _batches(rows: Any, options: Mapping[str, Any]) -> Iterator[RequestBatch]:
-    if isinstance(rows, str | os.PathLike):
-        advice = "load it first, or use `eigenstream push`, start_import or start_projection"
-        raise Invalid("unsupported_source", f"the client sends rows, not a path; {advice}")
-    table = as_table(rows, options.get("variable"))
+def _reading(options: Mapping[str, Any], settings: Mapping[str, Any]) -> Opener:
+    """The caller's options over a stream's settings, as far as they bear on what is sent."""
+    known = {name: v for name, v in settings.items() if name in option_fields(StreamSettings)}
+    own = {name: options[name] for name in options.keys() - without_input_options(options)}
+    return Opener(
+        parse_options(StreamSettings, known | own), None, MAX_FIELDS, None, insisted_on(own)
+    )
+
+
+def _batches(table: Table, first: int, options: Mapping[str, Any]) -> Iterator[RequestBatch]:
     if not table.values.shape[0]:
-        return iter([RequestBatch(0, np.empty(table.values.shape), None, {})])
-    return batches_of(table, 0, options.get("part_by"), options.get("variable"))
+        return iter([RequestBatch(first, np.empty(table.values.shape), None, {})] * (not first))
+    return batches_of(table, first, options)
 
 
 def _json(arguments: Mapping[str, Any]) -> bytes:
-    options = {name: plain_value(value) for name, value in _given(arguments).items()}
+    options = {name: plain_value(name, value) for name, value in _given(arguments).items()}
     return msgspec.json.encode(
         options, enc_hook=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
     )

@@ -1,7 +1,7 @@
 """Tables, cut into the bodies of requests so that the service reads the same cells from them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,8 @@ class RequestBatch:
     cells: dict[int, Cells]
     #: The name of the vector column, if the numbers were one and every other field is a label.
     vector: str | None = None
+    #: What the source says of its fields, as in a Table.
+    kinds: Mapping[int, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -46,7 +48,8 @@ class RequestBatch:
         if self.names is None and not self.cells:
             return npy_tables.to_bytes(self.values), NPY
         # An Arrow column has one type, so text among numbers needs JSON.
-        is_mixed = any(0 < np.isnan(self.values[:, i]).sum() < len(self) for i in self.cells)
+        unsaid = (index for index in self.cells if index not in self.kinds)
+        is_mixed = any(0 < np.isnan(self.values[:, i]).sum() < len(self) for i in unsaid)
         if self.vector is None and (is_mixed or self.names is None):
             return self._as_json(), JSON
         return self._as_arrow(), ARROW
@@ -59,6 +62,8 @@ class RequestBatch:
         if self.vector is None:
             columns = np.ascontiguousarray(self.values.T, self._float)
             arrays = [labels.get(i) or arrow_tables.number_array(c) for i, c in enumerate(columns)]
+            for index, kind in self.kinds.items():
+                arrays[index] = _of_kind(arrays[index], kind)
         else:
             numbers = np.ascontiguousarray(self.values[:, : -len(labels)], self._float)
             entries = arrow_tables.number_array(numbers.reshape(-1))
@@ -82,16 +87,45 @@ class RequestBatch:
         return msgspec.json.encode({"columns": self.names, "rows": rows}, enc_hook=str)
 
 
-def batches_of(
-    table: Table, first: int = 0, part_by: str | None = None, variable: str | None = None
-) -> Iterator[RequestBatch]:
+def _of_kind(array: Any, kind: str) -> Any:
+    """As Arrow says the same: a label is a category."""
+    if kind in ("boolean", "float32"):
+        return array.cast("bool" if kind == "boolean" else kind)
+    import pyarrow as pa
+
+    if pa.types.is_nested(array.type):
+        array = pa.array([None if cell is None else str(cell) for cell in array.to_pylist()])
+    return array.dictionary_encode()
+
+
+def batches_of(table: Table, first: int, options: Mapping[str, Any]) -> Iterator[RequestBatch]:
     """The cuts depend on the table alone. The field `part_by` keeps its spelling, as in 007."""
     if is_sparse(table.values):  # requests hold only dense rows
+        some = table.slicer()
         for start, tile in dense_tiles(table.values):
-            yield from batches_of(replace(table, values=tile.copy()), first + start)
+            dense = replace(
+                some(slice(start, start + len(tile))), values=tile.copy(), read_cells=None
+            )
+            yield from batches_of(dense, first + start, options)
         return
-    values, fields = table.values, set(table.non_numeric)
-    if part_by is not None and table.names and table.read_cells and not table.labels:
+    is_vector = bool(table.labels) and table.labels == table.non_numeric
+    if table.row_labels:
+        named = [options.get(name) for name in ("part_by", "time_column", "weights", "counts")]
+        wanted = respell(
+            tuple(filter(None, (*named, *options.get("required", ())))), table.row_labels.names
+        )
+        labels = {
+            name: table.row_labels.cells(name) for name in wanted if name in table.row_labels.names
+        }
+        table = table.with_labels(labels, "index") if labels else table
+    values = table.values
+    fields = {*table.non_numeric, *filter(table.is_declared_label, table.kinds)}
+    if (
+        (part_by := options.get("part_by"))
+        and table.names
+        and table.read_cells
+        and not table.labels
+    ):
         (name,) = respell((part_by,), table.names)
         if name in table.names:
             fields.add(index := table.names.index(name))
@@ -99,10 +133,9 @@ def batches_of(
             values[:, index] = np.nan
     ordered = sorted(fields)
     cells = dict(zip(ordered, table.cells(ordered) if ordered else [], strict=True))
-    is_vector = bool(table.labels) and table.labels == table.non_numeric
-    whole = RequestBatch(
-        first, values, table.names, cells, (variable or "vector") if is_vector else None
-    )
+    vector = table.reading.variable[0] if is_vector else None
+    kinds = table.kinds if table.names else {}
+    whole = RequestBatch(first, values, table.names, cells, vector, kinds)
     step = max(1, BATCH_BYTES // max(1, values.shape[1] * values.itemsize))
     for start in range(0, len(values), step):
         yield whole.rows(start, start + step)

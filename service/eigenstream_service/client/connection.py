@@ -10,7 +10,7 @@ from typing import Any
 import httpx
 
 from eigenstream.errors import EigenstreamError
-from eigenstream.options.parsing import plain_value
+from eigenstream.options.plain_values import plain_value
 
 _RETRIED_STATUSES = (429, 502, 503, 504)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
@@ -70,7 +70,11 @@ class Connection:
         headers: Mapping[str, str] | None = None,
     ) -> httpx.Response:
         """The request must be safe to repeat: a read, a PUT, a DELETE, or under a key."""
-        params = {k: _query_value(v) for k, v in sorted((query or {}).items()) if v is not None}
+        params = {
+            k: _query_value(plain_value(k, v))
+            for k, v in sorted((query or {}).items())
+            if v is not None
+        }
         deadline, pause = None, _FIRST_PAUSE
         while True:
             try:
@@ -122,7 +126,6 @@ def _refusal(response: httpx.Response) -> ServiceError:
 
 
 def _query_value(value: Any) -> str:
-    value = plain_value(value)
     if isinstance(value, list | tuple):
         line = io.StringIO()
         csv.writer(line, lineterminator="").writerow(value)

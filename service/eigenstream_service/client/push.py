@@ -19,10 +19,10 @@ import xxhash
 from eigenstream import accumulate
 from eigenstream.compute.executor import Progress, read_ahead
 from eigenstream.compute.memory_plan import block_bytes_for
+from eigenstream.data.reading import check_taken, insisted_on, without_input_options
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_FIELDS, Table
 from eigenstream.errors import EigenstreamError, Invalid, error_location
-from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.sources.blocks import Block, Source
 from eigenstream.io.sources.matrices import Matrix
 from eigenstream.io.sources.opener import Opener
@@ -33,7 +33,7 @@ from eigenstream_service.client import stream_path
 from eigenstream_service.client.batches import BATCH_BYTES, RequestBatch, batches_of
 from eigenstream_service.client.connection import Connection, ServiceError
 from eigenstream_service.client.sending import each_reply, key_of, post_rows
-from eigenstream_service.options import PLACING, ChunkOptions, StreamSettings, with_request
+from eigenstream_service.options import PLACING, StreamSettings, with_request
 
 #: A wrong address should be reported sooner than `retry_for`.
 _FIRST_CONTACT_SECONDS = 5
@@ -66,7 +66,7 @@ class Push:
     ) -> None:
         self._connection = connection
         self._path, self._moments_path = (stream_path(stream, to) for to in ("chunks", "moments"))
-        self._query = {name: given[name] for name in option_fields(ChunkOptions) if name in given}
+        self._query = without_input_options(given)
         self._salt = secrets.token_hex(16) if again else ""
         self._seen: Counter[str] = Counter()
         self.tally = Tally()
@@ -76,8 +76,9 @@ class Push:
         self._options = with_request(parse_options(StreamSettings, known), given)
         # A line of numbers may be a header that the stream knows.
         fields = (*described.get("columns", ()), *described.get("labels", ()))
-        self._opener = Opener(self._options, Schema(fields=fields), MAX_FIELDS)
-        self.context = ReadContext(self._options, fields)
+        schema = Schema(tuple(described.get("columns", ())), fields=fields)
+        self._opener = Opener(self._options, schema, MAX_FIELDS, insisted=insisted_on(given))
+        self.context = self._opener.context
 
     def send_source(self, location: str, progress: Progress, is_repeatable: bool = True) -> None:
         for source in self._opener.batches(location):
@@ -92,6 +93,13 @@ class Push:
                 for file, own in groupby(blocks, lambda block: block.file):
                     key_for = partial(self._key, file if is_repeatable else None)
                     self._send_blocks(own, key_for, partial(_report, progress, source))
+
+    def send_lines(self, tables: Iterable[Table]) -> None:
+        def checked(table: Table) -> Table:
+            check_taken(self._opener.insisted or (), table.reading.options_taken())
+            return table
+
+        self.send_stream(map(checked, tables))
 
     def send_stream(self, tables: Iterable[Table]) -> None:
         """Rows that cannot be read again, each table as soon as it comes."""
@@ -159,7 +167,7 @@ class Push:
             report(block.end)
 
     def _batches(self, block: Block) -> Iterator[RequestBatch]:
-        return batches_of(block.table, block.first, self._options.part_by, self._options.variable)
+        return batches_of(block.table, block.first, vars(self._options))
 
     def _key(self, location: str | None, batch: RequestBatch) -> str:
         """A file is known by its name, its first row and where it is sent. So it can be moved, or

@@ -35,9 +35,12 @@ _UNSTATED = {
     b"text/plain",
     b"application/gzip",
     b"application/x-gzip",
-    b"application/vnd.ms-excel",
+    b"application/x-bzip2",
+    b"application/x-xz",
+    b"application/zstd",
+    b"application/vnd.ms-excel",  # which Windows also calls a CSV
 }
-_ENCODINGS = (b"", b"identity", b"gzip", b"x-gzip")
+_ENCODINGS = (b"", b"identity", b"gzip", b"x-gzip", b"zstd")
 _is_stream_name = re.compile(STREAM_NAME).fullmatch
 
 Item = TypeVar("Item")
@@ -143,9 +146,11 @@ class Call(Generic[Query]):
     async def upload(self, model_width: int = 0) -> Upload:
         """A model from elsewhere may be wider than the rows that a stream can accumulate."""
         settings = self.context.settings
-        # gzip is known by its leading bytes, whether or not this header is sent.
+        # Compression is known by its leading bytes, whether or not this header is sent.
         if self.headers.get(b"content-encoding", b"").lower() not in _ENCODINGS:
-            raise Unsupported("unsupported_encoding", "Content-Encoding must be gzip, or absent")
+            raise Unsupported(
+                "unsupported_encoding", "Content-Encoding must be gzip, zstd or absent"
+            )
         stated = _stated_format(self.headers.get(b"content-type", b""))
         data = await self.body(settings.max_body, "send fewer rows at a time, or raise --max-body")
         most = settings.max_columns + (model_width if model_width > settings.max_columns else 0)

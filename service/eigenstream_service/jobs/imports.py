@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from sqlalchemy import Connection
 from eigenstream.compute.accumulating import accumulate_parts
 from eigenstream.compute.walks import Parts
 from eigenstream.data.preparation import Preparation
+from eigenstream.data.read_context import ReadContext
+from eigenstream.data.reading import insisted_on
 from eigenstream.data.routing import UNSPLIT
 from eigenstream.errors import Invalid, NotPossible, quote
 from eigenstream.io.sources.opener import Opener
@@ -41,7 +43,7 @@ from eigenstream_service.streams.placement import MAIN, is_expired, part_for, ro
 @dataclass(frozen=True)
 class _Target:
     options: StreamSettings
-    #: The path, and which variable.
+    #: The path, and which variables or sheet.
     source: str
     #: UNSPLIT if a column sends rows to parts.
     part: str
@@ -82,7 +84,9 @@ def _read_and_commit(
         before = lease.stream(connection)
         target = _target(connection, before, request)
     fixed, widest = parse_schema(before.schema), settings.max_columns
-    opener = Opener(target.options, fixed, widest)
+    # An append reads only what is new, which need not be what an option is for.
+    insisted = insisted_on(request["options"] if target.positions is None else {})
+    opener = Opener(target.options, fixed, widest, insisted=insisted)
     routing = routing_of(settings_of(before.settings), target.options, settings.max_parts)
     preparation = Preparation(target.options, fixed, routing=routing, max_columns=widest)
     savepoints = Savepoints(database, lease, [before.settings, before.schema, target.positions])
@@ -91,7 +95,15 @@ def _read_and_commit(
     def save(done: int, so_far: Callable[[], Parts]) -> None:
         savepoints.offer(lambda: (remainder.positions(done), so_far()))
 
-    found = accumulate_parts(opener, remainder, preparation, None, lease.report, earlier, save)
+    found = accumulate_parts(
+        replace(opener, insisted=frozenset()),
+        remainder,
+        preparation,
+        None,
+        lease.report,
+        earlier,
+        save,
+    )
     schema, dropped = found[UNSPLIT].schema, sum(moments.dropped for moments in found.values())
     named = {name or target.part: moments for name, moments in found.items() if moments.rows}
     kept = {name: m for name, m in named.items() if not is_expired(name, target.options)}
@@ -164,12 +176,14 @@ def _target(connection: Connection, stream: Stream, request: dict[str, Any]) -> 
     given = request["options"] | {"part": request["part"]}
     checked = parse_options(PlacedSourceOptions, given)
     options = with_request(settings_of(stream.settings), vars(checked))
-    if "\0" in (options.variable or ""):
+    if "\0" in (variables := ",".join(ReadContext(options).variables)):
         raise Invalid("invalid_option", "variable holds a null character")
     appends = request.get("mode") == "append"
+    if "\0" in (options.sheet or ""):
+        raise Invalid("invalid_option", "sheet holds a null character")
     if appends and options.missing == "mean":
         raise Invalid("invalid_option", "missing=mean needs the whole source; use mode replace")
-    suffix = f":{options.variable}" if options.variable else ""
+    suffix = "".join(f":{name}" for name in (variables, options.sheet) if name)
     source = request["path"] + suffix
     read = read_positions.of_source(connection, stream.id, source)
     own = {part.id for part in parts.of_source(connection, stream.id, source)}

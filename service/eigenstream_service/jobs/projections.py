@@ -28,7 +28,7 @@ def request_for(
     options: BulkJob, settings: Settings, connection: Connection, stream: Stream
 ) -> dict[str, Any]:
     source = resolve_source(options.source, settings.allow_source)
-    check_target(target := resolve_target(options.target, settings.allow_target))
+    check_target(target := resolve_target(options.target, settings.allow_target), options)
     # A name means the model of this moment, however long the job waits.
     reference = None if options.model is None else str(options.model)
     version = find_model(connection, stream.name, reference).version
@@ -56,4 +56,4 @@ def run(database: Database, settings: Settings, lease: Lease) -> None:
     applying = only(operation.bulk_options, options)
     batches = apply_to_source(operation, model, source, applying, lease.report)
     described = provenance(record_of(model), stream=name, version=key.version)
-    save_results(operation, batches, target, described, publishing)
+    save_results(operation, applying, batches, target, described, publishing)

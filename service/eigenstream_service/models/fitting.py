@@ -1,18 +1,20 @@
 """A stream → its next model, fitted here or published from elsewhere."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from sqlalchemy import Connection
 
 from eigenstream.analyses.pca import model_of
 from eigenstream.analyses.signs import follow_signs
+from eigenstream.data.reading import remembering
 from eigenstream.errors import Invalid, NotPossible, TooLarge, listing
 from eigenstream.model.fitted import FittedModel
 from eigenstream.model.records import summary_of
 from eigenstream.options import FitOptions
 from eigenstream.options.parsing import non_default_values, only
 from eigenstream_service import schemas
-from eigenstream_service.options import DEFAULT_TAG, StreamFitOptions, Window
+from eigenstream_service.options import DEFAULT_TAG, StreamFitOptions, Window, settings_of
 from eigenstream_service.problems import no_stream
 from eigenstream_service.settings import Settings
 from eigenstream_service.store import models, streams, tags
@@ -91,7 +93,11 @@ def fit(database: Database, stream: Stream, options: StreamFitOptions) -> Draft:
         if not weighed and window != Window():
             raise NotPossible("too_few_rows", "no part lies in this window; GET parts lists them")
         moments = window_moments(connection, current, weighed)
-    model = model_of(moments, only(FitOptions, options))
+    settings, reading = settings_of(current.settings), moments.schema.reading
+    reading = remembering(reading, settings.missing_values)
+    model = model_of(
+        replace(moments, schema=replace(moments.schema, reading=reading)), only(FitOptions, options)
+    )
     return Draft(follow_signs(model, _predecessors(database, stream)), weighed, window)
 
 

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from eigenstream.data.findings import Findings, joined
 from eigenstream.data.preparation import Preparation
 from eigenstream.data.routing import UNSPLIT
 from eigenstream.data.schema import Schema, numbered, respell
 from eigenstream.data.tables import Table
 from eigenstream.errors import Invalid, listing
-from eigenstream.moments.moments import Moments
+from eigenstream.moments.moments import Moments, on_grid_of
 from eigenstream_service.options import StreamSettings, with_request
 from eigenstream_service.store.parts import Piece
 from eigenstream_service.streams.parts import make_piece, piece_of
@@ -53,7 +54,7 @@ async def reduce_rows(
 ) -> Reduced:
     options = with_request(settings, given)
     routing, part = routing_of(settings, options, most_parts), part_for(options, time.time())
-    table = await upload.read(options, schema)
+    table = await upload.read(options, given, schema)
     count, width = table.values.shape
     if not count:
         return Reduced()
@@ -74,7 +75,8 @@ def _reduce(table: Table, preparation: Preparation, options: StreamSettings, par
     if present is not None:
         advice = "the first chunk has no value for it; send one, or leave it out with exclude"
         raise Invalid("missing_value", advice, 1, selection.schema.columns[present.argmin()])
-    reduced = Reduced(selection.schema, [selection.names[index] for index in selection.labels])
+    beside = (*table.left_out, *(table.row_labels.names if table.row_labels else ()))
+    reduced = Reduced(selection.schema, [*(selection.names[i] for i in selection.labels), *beside])
     for name, rows in split.items():
         if name == UNSPLIT and preparation.routing.field is not None:
             reduced.dropped += rows.dropped
@@ -105,11 +107,14 @@ async def reduce_moments(
 
 def _matched(moments: Moments, schema: Schema) -> Moments:
     """As with rows, named columns match by name, and unnamed ones by position."""
+    moments = on_grid_of(schema, moments)
     names = respell(moments.columns, schema.columns)
     if names == numbered("x", len(schema.columns)) and set(names).isdisjoint(schema.columns):
         names = schema.columns
     if odd := sorted(set(names).symmetric_difference(schema.columns)):
         message = f"the Moments and the stream must have the same columns; one lacks {listing(odd)}"
         raise Invalid("columns_differ", message)
-    renamed = replace(moments, schema=replace(schema, columns=names))
+    markers = Findings(missing_values=moments.schema.reading.missing_values)
+    findings = joined(moments.findings, markers)
+    renamed = replace(moments, schema=replace(schema, columns=names), findings=findings)
     return renamed.select(schema.columns)

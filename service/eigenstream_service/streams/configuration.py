@@ -21,6 +21,8 @@ def configure(connection: Connection, settings: Settings, name: str, new: Stream
     if new.period is not None and (new.part is not None or new.part_by is not None):
         message = "period names parts by their time, so part and part_by cannot be settings too"
         raise Invalid("invalid_option", message)
+    if new.transpose:  # `push` and the client cut rows into chunks, which must not be turned
+        raise Invalid("invalid_option", "transpose cannot be a setting; give it with each request")
     stream = open_stream(connection, settings, name)
     old = settings_of(stream.settings)
     if new.refit is not None:

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from eigenstream.data.findings import findings_from, stored_findings
 from eigenstream.data.rows import Rows
 from eigenstream.data.schema import Schema, schema_from
 from eigenstream.model.fitted import FittedModel
@@ -27,7 +28,9 @@ _SYMMETRIC = "cross_products"
 def pack(value: Rows | Moments | FittedModel) -> bytes:
     if isinstance(value, Rows):
         present = {name: array for name, array in vars(value).items() if hasattr(array, "shape")}
-        record = Record("rows", {"dropped": value.dropped}, present)
+        record = Record(
+            "rows", {"dropped": value.dropped, **stored_findings(value.findings)}, present
+        )
     else:
         record = record_of(value)
     arrays = {
@@ -50,9 +53,10 @@ def unpack(payload: bytes) -> Any:
         offset += arrays[name].nbytes
     record = Record.from_header(header, arrays)
     if record.kind == "rows":
-        return Rows(
-            arrays["values"], arrays.get("weights"), arrays.get("counts"), **record.attributes
-        )
+        values, weights, counts = (arrays.get(name) for name in ("values", "weights", "counts"))
+        assert values is not None
+        attributes = record.attributes
+        return Rows(values, weights, counts, attributes["dropped"], findings_from(attributes))
     if record.kind == "model":
         return model_from(record)
     lower = _triangle(len(arrays["mean"]))

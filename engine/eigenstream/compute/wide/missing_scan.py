@@ -8,8 +8,9 @@ import numpy as np
 from msgspec.structs import replace as changed
 
 from eigenstream.compute.column_means import ColumnMeans, no_means
-from eigenstream.compute.executor import Executor, add_pairs, in_groups
+from eigenstream.compute.executor import Executor, add_each, in_groups
 from eigenstream.compute.wide.tiles import RowSpan, Tiles
+from eigenstream.data.findings import Findings, by_column
 from eigenstream.data.grids import Box
 from eigenstream.data.schema import with_only
 from eigenstream.io.sources.sparse_matrices import SparseMatrix
@@ -27,21 +28,24 @@ def with_gaps_settled(tiles: Tiles, executor: Executor) -> Tiles:
     tallest = max(span.stop - span.start for span in spans)
     boxes = tiles.column_boxes(max(1, _TILE_CELLS // tallest), len(tiles.places))
     groups = in_groups([(span, box) for span in spans for box in boxes], _TASKS)
-    gaps, means = executor.reduce(partial(_scan, tiles), groups, add_pairs)
+    gaps, means = executor.reduce(partial(_scan, tiles), groups, add_each)
     if not gaps.any():
         return tiles
-    if options.missing == "mean":
-        return replace(tiles, preparation=changed(preparation, means=means.fill), has_gaps=True)
     present = gaps[count:] < count
+    counts = by_column(gaps[count:] * present, tiles.schema.columns)
     places = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[tiles.places]
     tiles = replace(tiles, schema=with_only(tiles.schema, present), places=places)
+    if options.missing == "mean" and counts:
+        filling = changed(preparation, means=means.fill[present])
+        return replace(tiles, preparation=filling, has_gaps=True, findings=Findings(filled=counts))
     if (is_complete := (gaps[:count] == np.count_nonzero(~present)) & present.any()).all():
         return tiles
     vectors = {
         **preparation.vectors,
         "counts": is_complete * preparation.vectors.get("counts", 1.0),
     }
-    return replace(tiles, preparation=changed(preparation, vectors=vectors), has_gaps=True)
+    dropping = changed(preparation, vectors=vectors)
+    return replace(tiles, preparation=dropping, has_gaps=True, findings=Findings(gaps=counts))
 
 
 def _may_have_gaps(tiles: Tiles) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 
+from eigenstream.analyses.pca import check_enough_rows
 from eigenstream.compute.clusters import current_cluster
 from eigenstream.compute.executor import Executor, Progress
 from eigenstream.compute.memory_plan import DEFAULT_MEMORY
@@ -33,7 +34,7 @@ def fit_wide(
     method = choose(*tiles.shape, options, memory)
     if tiles.shape[0]:
         tiles = with_gaps_settled(tiles, Executor(cores(), cluster, progress))
-    _ = tiles.tally().group.divisor  # it refuses fewer than two rows
+    check_enough_rows(tiles.tally())
     if method == "krylov":
         plan, threads = _plan_iteration(tiles, options.n_components or 1, memory)
         return fit_by_iteration(plan, options, Executor(threads, cluster, progress))

@@ -13,6 +13,7 @@ from eigenstream.analyses.scaling import Scaling
 from eigenstream.compute.executor import Executor, in_groups
 from eigenstream.compute.wide.lanczos import largest_eigenpairs
 from eigenstream.compute.wide.tiles import RowSpan, Tiles
+from eigenstream.data.findings import joined
 from eigenstream.data.grids import Box
 from eigenstream.data.schema import Schema
 from eigenstream.linalg.centring import subtract_row
@@ -36,12 +37,13 @@ class DenseRows:
     block_bytes: int
 
     def spread(self, spans: Sequence[RowSpan]) -> ColumnStatistics:
-        tiles, facts = self.tiles, np.empty((3, self.tiles.shape[1]))
+        tiles, facts, findings = self.tiles, np.empty((3, self.tiles.shape[1])), []
         for box in self.boxes:
             blocks = ((span, tiles.read(span, box)) for span in spans)
             found = _measured(tiles, Schema(tiles.names_in(box)), blocks)
             facts[:, tiles.columns_in(box)] = found.group.origin, found.group.offset, found.squares
-        return found.of_columns(tiles.schema, facts)
+            findings.append(found.findings)
+        return found.of_columns(tiles.schema, facts, *findings)
 
     def product(
         self, scaling: Scaling, vectors: np.ndarray, spans: Sequence[RowSpan]
@@ -133,7 +135,9 @@ class Iteration:
 def fit_by_iteration(plan: Iteration, options: FitOptions, executor: Executor) -> FittedModel:
     groups = in_groups(plan.spans, plan.tasks)
     found = executor.reduce(plan.rows.spread, groups, operator.add)
-    statistics = replace(found, dropped=found.dropped + plan.rows.tiles.dropped)
+    tiles = plan.rows.tiles
+    findings = joined(found.findings, tiles.findings)
+    statistics = replace(found, dropped=found.dropped + tiles.dropped, findings=findings)
     scaling, width = Scaling.of(statistics, options, found.schema), len(found.squares)
     varying = np.flatnonzero(scaling.variances)
     # At a trace of 1, nothing that the iteration squares can overflow.
@@ -155,7 +159,11 @@ def fit_by_iteration(plan: Iteration, options: FitOptions, executor: Executor) -
         return components
 
     eigenvalues = np.maximum(pairs.values, 0) * scaling.variances.sum()
-    how = {"method": "krylov", "passes": pairs.passes + 1, "residual": pairs.residual}
+    how: dict[str, Any] = {
+        "method": "krylov",
+        "passes": pairs.passes + 1,
+        "residual": pairs.residual,
+    }
     return assemble(statistics, options, scaling, eigenvalues, axes, width, **how)
 
 

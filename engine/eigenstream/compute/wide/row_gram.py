@@ -13,8 +13,9 @@ import numpy as np
 from eigenstream.analyses.column_weights import weights_for
 from eigenstream.analyses.pca import assemble
 from eigenstream.analyses.scaling import Scaling, stretch_of
-from eigenstream.compute.executor import Executor, add_pairs, in_groups
+from eigenstream.compute.executor import Executor, add_each, in_groups
 from eigenstream.compute.wide.tiles import Tiles
+from eigenstream.data.findings import Findings, survey
 from eigenstream.data.grids import Box
 from eigenstream.data.tables import MAX_VALUE, check_values
 from eigenstream.linalg.centring import buffer_like, centre, subtract_row
@@ -41,10 +42,11 @@ class _Columns:
     column_weights: np.ndarray
     group: Group
 
-    def gram(self, boxes: Sequence[Box]) -> tuple[np.ndarray, Facts]:
+    def gram(self, boxes: Sequence[Box]) -> tuple[np.ndarray, Facts, list[Findings]]:
         """ZZᵀ over these columns; and their means, the means' remainders and their squares."""
         mass, count = self._mass(), self._count()
-        total, facts = np.zeros((count, count)), []
+        total, facts, findings = np.zeros((count, count)), [], []
+        names = np.array(self.tiles.schema.columns, object)
         for columns, tile, buffer, check in self._tiles(boxes):
             with np.errstate(invalid="ignore", over="ignore"):
                 origin, offset = centre(tile, mass, buffer)
@@ -53,6 +55,7 @@ class _Columns:
                     check()
             mean, remainder = two_sum(origin, offset)
             facts.append((columns, np.array([mean, remainder, squares])))
+            findings.append(survey(tile, squares, names[columns]))
             if not self.options.center:
                 buffer += mean if mass is None else np.outer(np.sqrt(mass), mean)
                 squares = squares + self.group.weight * mean**2
@@ -60,7 +63,7 @@ class _Columns:
                 variances = squares / self.group.divisor
                 buffer *= stretch_of(variances, self.column_weights[columns], self.options)
             add_gram(total, buffer, of_rows=True)
-        return total, facts
+        return total, facts, findings
 
     def axes(self, scaling: Scaling, vectors: np.ndarray, boxes: Sequence[Box]) -> Facts:
         """Zᵀ times each of the Gram matrix's (k, n) eigenvectors."""
@@ -107,8 +110,8 @@ def fit_by_row_gram(
     weights = weights_for(options, tiles.schema, tiles.schema.columns)
     columns = _Columns(tiles, options, weights, tally.group)
     groups = in_groups(boxes, 1 if executor.is_alone else _TASKS)
-    gram, facts = executor.reduce(columns.gram, groups, add_pairs)
-    statistics = tally.of_columns(tiles.schema, _gathered(facts, width))
+    gram, facts, findings = executor.reduce(columns.gram, groups, add_each)
+    statistics = tally.of_columns(tiles.schema, _gathered(facts, width), tally.findings, *findings)
     scaling = Scaling.of(statistics, options, tiles.schema)
     mirror(gram)
     gram /= tally.group.divisor

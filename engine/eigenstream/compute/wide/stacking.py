@@ -15,17 +15,20 @@ from eigenstream.compute.executor import Progress
 from eigenstream.compute.walks import Walk
 from eigenstream.compute.wide.tiles import Tiles
 from eigenstream.data.gaps import filled
+from eigenstream.data.grids import plain_header
 from eigenstream.data.preparation import Preparation, Prepared
 from eigenstream.data.routing import UNSPLIT
-from eigenstream.data.rows import check_one_for_each_row
-from eigenstream.data.schema import positions
-from eigenstream.data.tables import MAX_FIELDS, Table, check_values
-from eigenstream.errors import Invalid
+from eigenstream.data.rows import check_one_for_each_row, join_rows
+from eigenstream.data.schema import Schema, positions
+from eigenstream.data.selection import Selection
+from eigenstream.data.tables import Table, check_values
+from eigenstream.errors import Invalid, error_location
 from eigenstream.io.formats import npy_tables
 from eigenstream.io.sources.blocks import Source
-from eigenstream.io.sources.matrices import ArrayLayout, Matrix, SlicedMatrix, unnamed_axes
+from eigenstream.io.sources.matrices import ArrayLayout, Matrix, SlicedMatrix
 from eigenstream.io.sources.npy_files import NpyFile
 from eigenstream.io.sources.sparse_matrices import SparseMatrix
+from eigenstream.options.parsing import only
 from eigenstream.storage.locations import Entry
 
 
@@ -40,6 +43,8 @@ def stacked(
     options = preparation.options
     if isinstance(batches, list) and _are_alike(batches):
         skips = absent_chunks == "skip" and not all(isinstance(m, SparseMatrix) for m in batches)
+        preparation = _with_labels_as_vectors(batches, preparation)
+        options = preparation.options
         if not (options.weights or options.counts or options.required or skips):
             return _in_place(batches, preparation)
     path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eigenstream-")), "rows.npy")
@@ -53,8 +58,31 @@ def stacked(
 def _are_alike(batches: Sequence[Any]) -> bool:
     if not all(isinstance(batch, Matrix) for batch in batches):
         return False
-    first, *others = ((m.layout.template.names, m.layout.feature_box) for m in batches)
+    first, *others = (m.layout.grid for m in batches)
     return all(other == first for other in others)
+
+
+def _with_labels_as_vectors(matrices: list[Matrix], preparation: Preparation) -> Preparation:
+    """Weights and counts that are labels of the rows, such as a column of `obs`, need no copy."""
+    options = preparation.options
+    named = {name for name in (options.weights, options.counts, *options.required) if name}
+    labels = [matrix.layout.template.row_labels for matrix in matrices]
+    if not named or not all(own and named.issubset(own.names) for own in labels):
+        return preparation
+    selection, found = Selection(Schema(), (), None), []
+    for matrix, own in zip(matrices, labels, strict=True):
+        rows = own and own._replace(rows=range(matrix.size))
+        with error_location(0, matrix.file):
+            found.append(
+                selection.rows(Table(np.zeros((matrix.size, 1)), row_labels=rows), options)
+            )
+    weights, counts = (joined := join_rows(found)).weights_and_counts()
+    own_vectors = {"weights": weights, "counts": counts * ~np.isnan(joined.values[:, 0])}
+    for name, vector in preparation.vectors.items():
+        check_one_for_each_row(name, vector, len(weights))
+        own_vectors[name] = own_vectors[name] * vector
+    without = only(type(options), options, weights=None, counts=None, required=())
+    return changed(preparation, options=without, vectors=own_vectors)
 
 
 def _in_place(matrices: list[Matrix], preparation: Preparation) -> Tiles:
@@ -98,7 +126,7 @@ class _CopyWalk(Walk[Tiles]):
         file.seek(0)
         file.write(npy_tables.header(shape, np.dtype("f8")))
         file.flush()
-        copy = SlicedMatrix(NpyFile(entry), ArrayLayout(unnamed_axes(shape), None, MAX_FIELDS))
+        copy = SlicedMatrix(NpyFile(entry), ArrayLayout(plain_header(shape), [1]))
         copy.is_private = True
         vectors = np.hstack(self._weights_and_counts) if self._weights_and_counts else ()
         named = dict(zip(("weights", "counts"), vectors, strict=False))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eigenstream.data.findings import NO_FINDINGS, Findings
 from eigenstream.data.gaps import filled, with_gaps_marked
 from eigenstream.data.grids import Box, boxes, sides
 from eigenstream.data.preparation import Preparation
@@ -16,7 +17,7 @@ from eigenstream.data.rows import Rows
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import Table
 from eigenstream.errors import error_location
-from eigenstream.io.sources.matrices import DaskMatrix, Matrix
+from eigenstream.io.sources.matrices import Matrix
 from eigenstream.moments.column_statistics import ColumnStatistics, measure
 from eigenstream.options import Names
 
@@ -42,6 +43,7 @@ class Tiles:
     #: Rows that were left out before these arrays were made.
     dropped: int = 0
     has_gaps: bool = False
+    findings: Findings = NO_FINDINGS
 
     @cached_property
     def offsets(self) -> list[int]:
@@ -54,7 +56,7 @@ class Tiles:
     @property
     def is_private(self) -> bool:
         """A Dask array's own graph runs wherever its user says."""
-        return any(matrix.is_private or isinstance(matrix, DaskMatrix) for matrix in self.matrices)
+        return any(matrix.is_private or matrix.is_delayed for matrix in self.matrices)
 
     @property
     def cell_bytes(self) -> int:
@@ -68,7 +70,7 @@ class Tiles:
     def tally(self) -> ColumnStatistics:
         """The rows' count and weights, as the statistics of a column of zeros."""
         found = measure(Schema(("",)), self._weighted(np.broadcast_to(0.0, (self.shape[0], 1))))
-        return replace(found, dropped=found.dropped + self.dropped)
+        return replace(found, dropped=found.dropped + self.dropped, findings=self.findings)
 
     def place_of(self, span: RowSpan) -> slice:
         return slice(self.offsets[span.matrix] + span.start, self.offsets[span.matrix] + span.stop)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from eigenstream.data.read_context import ReadContext
 from eigenstream.data.tables import ResultTable, Table, check_real, check_real_matrix, check_width
 from eigenstream.errors import Unreadable
-from eigenstream.io.formats.context import ReadContext
 
 _MAX_HEADER = 10_000
 
@@ -21,6 +21,10 @@ def read(data: bytes, context: ReadContext) -> Table:
     check_width(shape[1], context.max_columns)
     values = np.frombuffer(data, dtype, offset=offset)
     return Table(values.reshape(shape, order="F" if fortran_order else "C"))
+
+
+def is_matrix(data: bytes) -> bool:
+    return len(layout(data, len(data))[0]) == 2
 
 
 def layout(start: bytes, size: int) -> tuple[tuple[int, ...], bool, np.dtype, int]:

@@ -2,11 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import cache, partial
 from typing import NamedTuple
 
-from eigenstream.data.tables import Cells, Table
+from eigenstream.data.tables import Table
 
 BLOCK_BYTES = 2**23
 
@@ -36,6 +34,8 @@ class Source(ABC):
     first: int = 0
     #: Whether only this process can read it, so that a cluster is of no use.
     is_private: bool = False
+    #: Whether its runs are Dask's delayed blocks, to which a pass adds its own tasks.
+    is_delayed: bool = False
 
     @property
     @abstractmethod
@@ -53,6 +53,11 @@ class Source(ABC):
     @abstractmethod
     def blocks(self, start: int, stop: int, block_bytes: int) -> Iterator[Block]:
         """In order, in blocks of about `block_bytes` at most, each valid until the next."""
+
+    def takes(self, asked: set[str]) -> set[str]:
+        """Which of these options, that only some inputs take, have an effect on it."""
+        head = self.head()
+        return asked if head is None else head.reading.options_taken()
 
     def run(self, start: int, stop: int, block_bytes: int) -> Iterable[Block]:
         """`blocks`, in a form that can be sent to another process."""
@@ -77,12 +82,6 @@ def split_block(block: Block, most_rows: int) -> Iterator[Block]:
     if (count := table.values.shape[0]) <= most_rows:
         yield block
         return
-    cells = cache(table.cells)
-
-    def read_cells(rows: slice, fields: Sequence[int]) -> list[Cells]:
-        return [column[rows] for column in cells(tuple(fields))]
-
+    some = table.slicer()
     for start in range(0, count, most_rows):
-        rows = slice(start, start + most_rows)
-        some = replace(table, values=table.values[rows], read_cells=partial(read_cells, rows))
-        yield block._replace(table=some, first=block.first + start)
+        yield block._replace(table=some(slice(start, start + most_rows)), first=block.first + start)

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from eigenstream.data.read_context import ReadContext
 from eigenstream.data.tables import Table
 from eigenstream.errors import EigenstreamError
-from eigenstream.io.formats import CSV, JSON, gzip_bodies, sniff
-from eigenstream.io.formats.context import ReadContext
+from eigenstream.io.formats import CSV, JSON, sniff
+from eigenstream.io.formats.compression import compression_of
 from eigenstream.io.formats.csv import csv_tables
 from eigenstream.io.formats.csv.layout import CsvLayout, find_layout
 from eigenstream.io.formats.json import json_tables
@@ -33,14 +34,16 @@ class Feed:
         self.held = bytearray()
         self.has_ended = False
 
-    def is_lines(self) -> bool:
+    def is_lines(self, context: ReadContext) -> bool:
         """Waits for a first line, or for enough to tell that none is coming."""
+        if context.options.transpose or context.options.max_rows:
+            return False
         while (
             not self.has_ended and b"\n" not in self.held.lstrip() and len(self.held) < _READ_BYTES
         ):
             self.read(math.inf)
         head = bytes(self.held)
-        if not can_split(head) or head.startswith(gzip_bodies.MAGIC) or not head.strip():
+        if not can_split(head) or compression_of(head) or not head.strip():
             return False
         first_line = head.removeprefix(codecs.BOM_UTF8).lstrip().partition(b"\n")[0]
         found = sniff(head)
@@ -93,6 +96,9 @@ class _Lines:
         """None if more must come first: after a title or a header, or inside a quoted cell."""
         if self._is_json:
             return json_tables.read_lines(data, self._context)
+        above = (self._context.options.skip_rows or 0) + (self._context.options.header_rows or 0)
+        if self._layout is None and not is_last and data.count(b"\n") <= above:
+            return None
         try:
             return self._read_csv(data, is_last)
         except EigenstreamError:
@@ -121,5 +127,5 @@ class _Lines:
             return False
         if count > 1 or table.names or self._context.options.header is not None:
             return True
-        may_be_header = not self._context.fields and (np.diff(table.values[0]) > 0).all()
+        may_be_header = not self._context.schema.fields and (np.diff(table.values[0]) > 0).all()
         return not (table.non_numeric or may_be_header)

@@ -3,7 +3,7 @@
 import bisect
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -11,38 +11,44 @@ from typing import Any
 import numpy as np
 
 from eigenstream.data.frames import as_table
-from eigenstream.data.grids import Axis, Box, Grid, boxes, cells_in, sides, split_axes, whole
-from eigenstream.data.tables import Table, check_real, check_width
+from eigenstream.data.grids import ArrayHeader, Box, Grid, boxes, cells_in, sides, whole
+from eigenstream.data.packing import Packing
+from eigenstream.data.reading import UNREMARKABLE, Reading
+from eigenstream.data.row_labels import RowLabels
+from eigenstream.data.tables import MAX_FIELDS, Table, check_real, check_width
 from eigenstream.io.sources.blocks import BLOCK_BYTES, Block, Source
+from eigenstream.linalg.sparse_rows import is_sparse
 
 #: Under this many numbers, starting threads costs more than they save.
 PARALLEL_NUMBERS = 2**20
-
-
-def unnamed_axes(shape: Sequence[int]) -> list[Axis]:
-    return [Axis(f"dim_{position}", int(size)) for position, size in enumerate(shape)]
 
 
 class ArrayLayout:
     """How an array's axes make rows and columns, each in C order."""
 
     def __init__(
-        self, axes: Sequence[Axis], feature_dims: Sequence[str | int] | None, max_columns: int
+        self,
+        header: ArrayHeader,
+        features: list[int],
+        max_columns: int = MAX_FIELDS,
+        reading: Reading = UNREMARKABLE,
     ) -> None:
-        self.rows, self.features = split_axes(axes, feature_dims)
-        self.order = self.rows + self.features
+        axes = header.axes
+        self.rows = [position for position in range(len(axes)) if position not in features]
+        self.features, self.order = features, self.rows + features
         self.row_axes = [axes[position] for position in self.rows]
-        feature_axes = [axes[position] for position in self.features]
-        self.width = cells_in(feature_axes)
+        self.feature_box = whole([axes[position].size for position in features])
+        self.width = math.prod(sides(self.feature_box))
         check_width(self.width, max_columns)
-        self.feature_box = whole([axis.size for axis in feature_axes])
-        grid = Grid.of(feature_axes)
-        is_plain = list(axes) == unnamed_axes([axis.size for axis in axes]) and len(axes) == 2
+        self.grid = Grid.of(header, features)
+        has_labels = any(axis.coordinates for axis in self.row_axes)
         self.template = Table(
             np.empty((0, self.width)),
-            grid.names(),
+            self.grid.names(),
             labels=frozenset(),
-            grid=None if is_plain else grid,
+            grid=None if header.is_plain and len(axes) == 2 else self.grid,
+            reading=reading,
+            row_labels=RowLabels(self.row_axes, range(0)) if has_labels else None,
         )
 
 
@@ -70,6 +76,10 @@ class Matrix(Source):
     @property
     def is_small(self) -> bool:
         return self.size * self.layout.width < PARALLEL_NUMBERS
+
+    @property
+    def variable(self) -> str | None:
+        return self.layout.grid.variable
 
     def head(self) -> Table | None:
         return self.layout.template if self.size else None
@@ -109,29 +119,53 @@ class Matrix(Source):
 def _block(template: Table, file: str | None, first: int, values: Any) -> Block:
     if type(values) is not np.ndarray:
         values = as_table(values).values
-    table = Table(values, template.names, labels=template.labels, grid=template.grid)
-    return Block(table, first, first + len(values), file)
+    end, labels = first + values.shape[0], template.row_labels
+    table = Table(
+        values,
+        template.names,
+        labels=template.labels,
+        grid=template.grid,
+        reading=template.reading,
+        row_labels=labels and RowLabels(labels.axes, range(first, end)),
+    )
+    return Block(table, first, end, file)
 
 
 class SlicedMatrix(Matrix):
     """A NumPy array, or anything that slices like one."""
 
-    def __init__(self, array: Any, layout: ArrayLayout) -> None:
+    def __init__(self, array: Any, layout: ArrayLayout, packing: Packing | None = None) -> None:
         super().__init__(layout, np.dtype(array.dtype))
-        self._array = array
+        self._array, self._packing = array, packing
         self.is_private = isinstance(array, np.ndarray)
+        self.tile_itemsize = 8 if packing and packing.widens else self.tile_itemsize
+        self._least_bytes = BLOCK_BYTES
+        chunks = getattr(array, "chunks", None)
+        if isinstance(chunks, tuple) and all(isinstance(size, int) for size in chunks):
+            self.chunk_shape, step = chunks, chunks[layout.rows[0]] * self.stride
+            self.starts = range(0, self.size, step)
+            # Each block decodes all the chunks that it touches, so it takes them whole if it can.
+            self._least_bytes = -(-BLOCK_BYTES // (step * self.unit_bytes)) * step * self.unit_bytes
+
+    def footprint(self, block_bytes: int) -> int:
+        return 3 * min(block_bytes, self._least_bytes) * self.tile_itemsize // self.dtype.itemsize
 
     def blocks(self, start: int, stop: int, block_bytes: int) -> Iterator[Block]:
-        for first, box in self.row_boxes(start, stop, min(block_bytes, BLOCK_BYTES)):
-            yield self.block(first, self.as_rows(np.asanyarray(self._array[box])))
+        for first, box in self.row_boxes(start, stop, min(block_bytes, self._least_bytes)):
+            yield self.block(first, self._read(box))
 
     def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
-        values = np.asanyarray(self._array[self.box_of(start, stop, features)])
-        return as_table(self.as_rows(values)).values
+        return as_table(self._read(self.box_of(start, stop, features))).values
+
+    def _read(self, box: Box) -> np.ndarray:
+        values: np.ndarray = self.as_rows(np.asanyarray(self._array[box]))
+        return self._packing.unpack(values) if self._packing else values
 
 
 class DaskMatrix(Matrix):
     """A Dask array. The pass's tasks are added to its own graph."""
+
+    is_delayed = True
 
     def __init__(self, array: Any, layout: ArrayLayout) -> None:
         super().__init__(layout, array.dtype)
@@ -152,7 +186,7 @@ class DaskMatrix(Matrix):
         # Tiles are already read side by side, unless the user has chosen where the graph runs.
         scheduler = config.get("scheduler", None) or "synchronous"
         values = self._array[self.box_of(start, stop, features)].compute(scheduler=scheduler)
-        return as_table(self.as_rows(values)).values
+        return as_table(self.as_rows(values.toarray() if is_sparse(values) else values)).values
 
     @property
     def is_small(self) -> bool:

@@ -1,15 +1,16 @@
-"""Sparse rows, from SciPy or from AnnData's CSR groups in Zarr."""
+"""Sparse rows, from SciPy or from the arrays of a CSR or CSC matrix on disk."""
 
+import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from eigenstream.data.grids import Box
-from eigenstream.data.tables import Table
 from eigenstream.errors import Unreadable
 from eigenstream.io.sources.blocks import Block
+from eigenstream.io.sources.csc_copies import CscCopy
 from eigenstream.io.sources.matrices import ArrayLayout, Matrix
 from eigenstream.linalg.sparse_rows import as_csr, row_span
 
@@ -18,6 +19,7 @@ _BLOCK_ROWS = 2**16
 _BLOCK_VALUES = 2**21
 #: A value and its index, in the forms that a pass holds them.
 _VALUE_BYTES = 32
+_SLAB_VALUES = 2**24
 
 
 class SparseMatrix(Matrix):
@@ -37,22 +39,9 @@ class SparseMatrix(Matrix):
 
     def blocks(self, start: int, stop: int, block_bytes: int) -> Iterator[Block]:
         bounds, rows_between = self._open(start, stop)
-        most, template, top = (
-            self.footprint(block_bytes) // _VALUE_BYTES,
-            self.layout.template,
-            start,
-        )
-        while top < stop:
-            fitting = int(np.searchsorted(bounds, int(bounds[top - start]) + most, "right")) - 1
-            bottom = min(max(start + fitting, top + 1), top + _BLOCK_ROWS, stop)
-            table = Table(
-                rows_between(top, bottom),
-                template.names,
-                labels=template.labels,
-                grid=template.grid,
-            )
-            yield Block(table, top, bottom, self.file)
-            top = bottom
+        most = self.footprint(block_bytes) // _VALUE_BYTES
+        for top, bottom in _spans(bounds, most, _BLOCK_ROWS):
+            yield self.block(start + top, rows_between(start + top, start + bottom))
 
     def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
         values = np.empty((stop - start, features[0].stop - features[0].start), self.dtype)
@@ -74,18 +63,14 @@ class CsrInMemory(SparseMatrix):
         return bounds, lambda top, bottom: row_span(self._rows, top, bottom)
 
 
-class CsrInZarr(SparseMatrix):
-    def __init__(self, group: Any, layout: ArrayLayout, absent_chunks: str) -> None:
-        from eigenstream.io.sources.zarr.arrays import CheckedArray
+class _StoredRows:
+    """The `indptr`, `indices` and `data` of a CSR matrix, each read when it is sliced."""
 
-        super().__init__(layout, group["data"].dtype, group["data"].shape[0])
-        # A chunk of these holds no whole rows, so there is nothing to skip.
-        policy = "fill" if absent_chunks == "fill" else "error"
-        self._arrays = [CheckedArray(group[name], policy) for name in ("indptr", "indices", "data")]
-        # Each column of blocks would decode all of it.
-        self.chunk_shape = (1, layout.width)
+    def __init__(self, arrays: Sequence[Any], width: int) -> None:
+        self._arrays, self._width = arrays, width
+        self.dtype, self.stored = arrays[2].dtype, int(arrays[2].shape[0])
 
-    def _open(self, start: int, stop: int) -> tuple[np.ndarray, Callable[[int, int], Any]]:
+    def open(self, start: int, stop: int) -> tuple[np.ndarray, Callable[[int, int], Any]]:
         from scipy.sparse import csr_array
 
         bounds = self._read(0, start, stop + 1).astype(np.int64)
@@ -99,7 +84,7 @@ class CsrInZarr(SparseMatrix):
             data = data.astype(np.float32) if data.dtype == np.float16 else data
             offsets = (own - own[0]).astype(np.result_type(indices.dtype, np.int32))
             try:
-                rows = csr_array((data, indices, offsets), (bottom - top, self.layout.width))
+                rows = csr_array((data, indices, offsets), (bottom - top, self._width))
                 rows.check_format(full_check=True)
             except ValueError as error:
                 raise _damaged(str(error)) from None
@@ -109,13 +94,57 @@ class CsrInZarr(SparseMatrix):
 
     def _read(self, which: int, first: int, last: int) -> np.ndarray:
         array = self._arrays[which]
-        if not 0 <= first <= last <= array.grid.shape[0]:
+        if not 0 <= first <= last <= array.shape[0]:
             raise _damaged("its indptr does not fit its arrays")
-        if first == last:
-            return np.empty(0, array.dtype)
-        with array.reader() as reader:
-            return np.require(array.read(reader, (slice(first, last),))[0], requirements="O")
+        return np.asarray(array[first:last]) if first < last else np.empty(0, array.dtype)
+
+
+class _StoredByRows(SparseMatrix):
+    def __init__(self, arrays: Sequence[Any], layout: ArrayLayout) -> None:
+        self._rows = _StoredRows(arrays, layout.width)
+        super().__init__(layout, self._rows.dtype, self._rows.stored)
+
+    def _open(self, start: int, stop: int) -> tuple[np.ndarray, Callable[[int, int], Any]]:
+        return self._rows.open(start, stop)
+
+
+class _StoredByColumns(SparseMatrix):
+    """It is copied by rows to a temporary folder when it is first read."""
+
+    is_private = True
+
+    def __init__(self, arrays: Sequence[Any], layout: ArrayLayout) -> None:
+        super().__init__(layout, arrays[2].dtype, int(arrays[2].shape[0]))
+        self._columns = _StoredRows(arrays, self.size)
+        self._copy: CscCopy | None = None
+        self._lock = threading.Lock()
+
+    def _open(self, start: int, stop: int) -> tuple[np.ndarray, Callable[[int, int], Any]]:
+        with self._lock:
+            if self._copy is None:
+                bounds, between = self._columns.open(0, self.layout.width)
+                spans = _spans(bounds, _SLAB_VALUES, self.layout.width)
+                self._copy = CscCopy((between(*span) for span in spans), self.size)
+        return self._copy.indptr[start : stop + 1], self._copy.rows_between
+
+
+def stored_sparse(arrays: Sequence[Any], kind: str, layout: ArrayLayout) -> SparseMatrix:
+    """`arrays` are the `indptr`, `indices` and `data` of a matrix of that kind: csr or csc."""
+    is_by_rows = (kind == "csr") == (layout.order == [0, 1])
+    matrix = (_StoredByRows if is_by_rows else _StoredByColumns)(arrays, layout)
+    # Each column of blocks would decode all of it.
+    matrix.chunk_shape = (1, layout.width)[:: 1 if layout.order == [0, 1] else -1]
+    return matrix
+
+
+def _spans(bounds: np.ndarray, most_values: int, most_rows: int) -> Iterator[tuple[int, int]]:
+    """Stretches of the rows whose `indptr` this is. A row with more values is one by itself."""
+    top, count = 0, len(bounds) - 1
+    while top < count:
+        fitting = int(np.searchsorted(bounds, int(bounds[top]) + most_values, "right")) - 1
+        yield top, (bottom := min(max(fitting, top + 1), top + most_rows, count))
+        top = bottom
 
 
 def _damaged(cause: str) -> Unreadable:
-    return Unreadable("unreadable_zarr", f"the CSR group is damaged: {cause}")
+    return Unreadable("unreadable_zarr", f"the sparse matrix is damaged: {cause}")

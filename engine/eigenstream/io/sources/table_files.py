@@ -1,6 +1,5 @@
 """Files of tables, end to end as one source whose units are bytes."""
 
-import gzip
 import zlib
 from bisect import bisect, bisect_left
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,14 +7,19 @@ from contextlib import contextmanager
 from itertools import accumulate
 from typing import IO, Any
 
+from eigenstream.data.read_context import ReadContext
+from eigenstream.data.reading import Reading
+from eigenstream.data.selection import with_absent_columns
 from eigenstream.data.tables import Table
-from eigenstream.errors import Unreadable, error_location
-from eigenstream.io.formats import ARROW, CSV, JSON, PARQUET, gzip_bodies, sniff
+from eigenstream.data.transposition import is_transposed_again
+from eigenstream.errors import EigenstreamError, Unreadable, error_location
+from eigenstream.io.formats import ARROW, CSV, JSON, PARQUET, sniff
 from eigenstream.io.formats.arrow import arrow_tables, parquet_tables
-from eigenstream.io.formats.context import ReadContext
+from eigenstream.io.formats.compression import decoding
 from eigenstream.io.formats.csv.layout import CsvLayout
 from eigenstream.io.formats.json import json_tables
 from eigenstream.io.sources.blocks import BLOCK_BYTES, Block, Source
+from eigenstream.io.sources.bodies import read_body
 from eigenstream.io.sources.text_files import (
     TEXT_BLOCK,
     Span,
@@ -31,32 +35,56 @@ _TAIL_BYTES = 2**12
 
 
 class TableFile:
-    def __init__(self, entry: Entry, is_gzip: bool, context: ReadContext) -> None:
+    def __init__(self, entry: Entry, compression: str | None, context: ReadContext) -> None:
         self.entry = entry
         self._context = context
-        self._is_gzip = is_gzip
+        self._compression = compression
         #: The bytes at which reading can start. For Parquet they stand for its row groups.
         self.cuts: Sequence[int] = [0]
         self._group_cuts: list[int] = []
         self._layout: CsvLayout | None = None
         self._is_lines = False
         self._tails: dict[int, int] = {}
-        with self._open() as file:
+        #: A file that is read whole is kept from the look at its first rows until the pass.
+        self._held: Table | None = None
+        with self._open() as (file, _):
             head = file.read(HEAD_BYTES)
-            self._format = sniff(head)
-            if self._format is PARQUET:
+            self.format = sniff(head)
+            if self.format is PARQUET:
                 shares = parquet_tables.row_group_shares(file, context)
                 self._group_cuts = [int(share * (entry.size - 1)) for share in shares]
-                self.cuts = [0] if self._is_gzip else sorted({0, *self._group_cuts})
-            elif (
-                can_split(head)
-                and not self._is_gzip
-                and (self._format is CSV or json_tables.is_lines(head))
-            ):
+            self._is_whole = self.format not in (PARQUET, ARROW, CSV, JSON) or self._turns(file)
+            if self._is_whole or compression or context.options.max_rows:
+                return
+            if self.format is PARQUET and not (entry.delta and entry.delta.deleted):
+                self.cuts = sorted({0, *self._group_cuts})
+            elif can_split(head) and (self.format is CSV or self._is_json_lines(head)):
                 self._is_lines = True
                 self.cuts = range(0, max(1, entry.size - TEXT_BLOCK), 2 * TEXT_BLOCK)
-                if self._format is CSV and len(self.cuts) > 1:
+                if self.format is CSV and len(self.cuts) > 1:
                     self._layout = csv_layout_of(file, context)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_held": None}
+
+    def _is_json_lines(self, head: bytes) -> bool:
+        return self.format is JSON and json_tables.is_lines(head)
+
+    def _turns(self, file: IO[bytes]) -> bool:
+        """Whether it may have to be transposed."""
+        context = self._context
+        if context.options.transpose is not None or not context.remembered.transpose:
+            return bool(context.options.transpose)
+        if self.entry.size < TEXT_BLOCK:
+            return True
+        self._is_whole = False
+        file.seek(0)
+        try:
+            first = next(self._tables(file, 0, self.entry.size, BLOCK_BYTES))
+        except (EigenstreamError, StopIteration):
+            return True
+        shape = (len(context.schema.columns), first.values.shape[1])
+        return is_transposed_again(first.names, shape, "-", context)
 
     def tail(self, size: int) -> int:
         """A checksum of the last bytes that the file had at that size."""
@@ -75,23 +103,31 @@ class TableFile:
     def blocks(self, start: int, stop: int, before: int, block_bytes: int) -> Iterator[Block]:
         """`before` is the size of the files before this one."""
         first, location = 0, self.entry.location
-        with self._open() as file:
+        with self._open() as (file, stored):
             tables = self._tables(file, start, stop, min(block_bytes, BLOCK_BYTES))
             while True:
                 with error_location(first, location):
                     if (table := next(tables, None)) is None:
+                        self._held = None
                         return
-                position = getattr(file, "fileobj", file).tell()
-                yield Block(table, first, before + min(stop, position), location)
+                end = before + min(stop, stored.tell())
+                yield Block(self._completed(table), first, end, location)
                 first += len(table.values)
 
+    def _completed(self, table: Table) -> Table:
+        """With what the file's place in a table adds: its partitions, and newer fields."""
+        if self.entry.delta and table.labels is None:
+            table = with_absent_columns(table, self.entry.delta.fields)
+        labels = {name: [cell] * len(table.values) for name, cell in self.entry.labels}
+        return table.with_labels(labels, "partition") if labels else table
+
     @contextmanager
-    def _open(self) -> Iterator[Any]:
-        with error_location(0, self.entry.location), self.entry.open() as file:
+    def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """The file decoded, and as it is stored."""
+        with error_location(0, self.entry.location), self.entry.open() as stored:
             try:
-                yield gzip.GzipFile(fileobj=file) if self._is_gzip else file
-            except gzip_bodies.ERRORS as error:
-                raise gzip_bodies.unreadable(error) from None
+                with decoding(stored, self._compression) as file:
+                    yield file, stored
             except UnicodeError as error:
                 raise Unreadable("unreadable_source", f"the text is damaged: {error}") from None
 
@@ -102,17 +138,19 @@ class TableFile:
             stop if stop < self.entry.size else None,
             self.entry.size if self._is_lines else None,
         )
-        if self._format is PARQUET:
+        if self._is_whole:
+            self._held = self._held or read_body(file.read(), self.format, self._context)
+            yield self._held
+        elif self.format is PARQUET:
             groups = range(*(bisect_left(self._group_cuts, edge) for edge in (start, stop)))
-            yield from parquet_tables.stream(file, self._context, groups, size)
-        elif self._format is ARROW:
+            deleted = self.entry.delta.deleted if self.entry.delta else b""
+            yield from parquet_tables.stream(file, self._context, groups, size, deleted)
+        elif self.format is ARROW:
             yield from arrow_tables.stream(file, self._context, size)
-        elif self._format is CSV:
+        elif self.format is CSV:
             yield from csv_tables_in(file, self._context, span, self._layout)
-        elif self._format is JSON:
-            yield from json_tables_in(file, self._context, span)
         else:
-            yield self._format.read(file.read(), self._context)
+            yield from json_tables_in(file, self._context, span)
 
 
 class TableFiles(Source):
@@ -132,6 +170,10 @@ class TableFiles(Source):
     def head(self) -> Table | None:
         tables = (block.table for block in self.blocks(self.first, self.size, BLOCK_BYTES))
         return next((table for table in tables if len(table.values)), None)
+
+    def takes(self, asked: set[str]) -> set[str]:
+        taken = {name for file in self.files for name in Reading(file.format.name).options_taken()}
+        return taken if asked <= taken else taken | super().takes(asked)
 
     def footprint(self, block_bytes: int) -> int:
         # The text in several forms, and up to four times its size in numbers.

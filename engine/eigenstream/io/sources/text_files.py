@@ -6,9 +6,9 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from eigenstream.data.read_context import ReadContext
 from eigenstream.data.tables import Table
 from eigenstream.errors import Unreadable
-from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.csv import csv_tables
 from eigenstream.io.formats.csv.layout import CsvLayout, find_layout
 from eigenstream.io.formats.json import json_tables
@@ -53,13 +53,18 @@ def csv_tables_in(
     layout = layout or find_layout(held, context)
     if not start:
         held = held[layout.start :]
-    is_whole = not start and stop is None
+    is_whole, left = not start and stop is None, layout.reading.max_rows
     for block in blocks:
+        if csv_tables.first_rows(held, layout, left and left + 1)[1]:
+            break
         if not csv_tables.ends_inside_quotes(held, layout):
-            yield csv_tables.read_rows(held, layout, whole=False, last=False)
+            yield (table := csv_tables.read_rows(held, layout, whole=False, last=False))
+            if left is not None and not (left := left - len(table.values)):
+                return
             held, is_whole = "", False
         check_length(held)
         held += decode(block)
+    held = csv_tables.first_rows(held, layout, left)[0]
     if stop is not None and csv_tables.ends_inside_quotes(held, layout):
         raise CutInsideQuotes("unreadable_csv", "a quotation mark is left open")
     yield csv_tables.read_rows(held, layout, whole=is_whole, last=stop is None)

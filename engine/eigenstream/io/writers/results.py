@@ -1,17 +1,14 @@
 """Results on their way to a file."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
 
-import numpy as np
-
-from eigenstream.data.grids import Axis, Coordinate, as_text
+from eigenstream.data.grids import Axis
+from eigenstream.data.maps import Map
+from eigenstream.data.row_labels import RowLabels
 from eigenstream.data.tables import Cells, ResultTable
 from eigenstream.errors import Invalid, listing
-
-_TIME_UNITS = re.compile(r"((?:day|hour|minute|(?:milli|micro)?second)s) since (.+)")
+from eigenstream.options.parsing import Options
 
 
 @dataclass(frozen=True)
@@ -22,6 +19,17 @@ class Results:
     axes: Sequence[Axis] = ()
     #: Whether it is the source's only batch.
     is_alone: bool = False
+    #: Where the results' columns lie, if they are the cells of a grid.
+    maps: Sequence[Map] = ()
+
+
+def check_can_hold(format_name: str, options: Options) -> None:
+    """Refuse an option that a reply or a file of this format would show no sign of."""
+    if getattr(options, "vector_column", None) and format_name not in ("csv", "arrow", "parquet"):
+        message = f"vector_column is for CSV, Arrow and Parquet, and not for {format_name}"
+        raise Invalid("invalid_option", message)
+    if getattr(options, "labels", None) and format_name == "npy":
+        raise Invalid("invalid_option", "npy has no place for labels; choose another format")
 
 
 def flat_tables(batches: Iterable[Results]) -> Iterator[ResultTable]:
@@ -32,7 +40,7 @@ def flat_tables(batches: Iterable[Results]) -> Iterator[ResultTable]:
         first = 0
         for table in batch.tables:
             count = len(table.values)
-            labels = {**_coordinates(batch.axes, first, count), **table.labels}
+            labels = {**_coordinates(batch.axes, range(first, first + count)), **table.labels}
             first += count
             if not count:
                 empty = replace(table, labels=labels)
@@ -48,35 +56,7 @@ def flat_tables(batches: Iterable[Results]) -> Iterator[ResultTable]:
         yield empty
 
 
-def _coordinates(axes: Sequence[Axis], first: int, count: int) -> dict[str, Cells]:
-    labels: dict[str, Cells] = {}
-    rows = np.arange(first, first + count)
-    for axis in reversed(axes):
-        rows, steps = np.divmod(rows, max(1, axis.size))
-        found = {name: _cells(coordinate, steps) for name, coordinate in axis.coordinates.items()}
-        labels = (found or ({axis.name: steps.tolist()} if len(axes) > 1 else {})) | labels
-    return labels
-
-
-def _cells(coordinate: Coordinate, steps: np.ndarray) -> Cells:
-    if not len(steps):
-        return []
-    low = int(steps.min())
-    values = _decoded(np.asarray(coordinate.values[low : int(steps.max()) + 1]), coordinate)
-    cells = values.tolist() if values.dtype.kind in "biuf" else as_text(values)
-    return [cells[step] for step in (steps - low).tolist()]
-
-
-def _decoded(values: np.ndarray, coordinate: Coordinate) -> np.ndarray:
-    """CF's "days since 2000-01-01" as dates. Other calendars stay as the numbers they are."""
-    units = _TIME_UNITS.fullmatch(str(coordinate.attributes.get("units")))
-    calendar = coordinate.attributes.get("calendar", "standard")
-    if units is None or calendar not in ("standard", "gregorian", "proleptic_gregorian"):
-        return values
-    try:
-        epoch = datetime.fromisoformat(units[2].removesuffix(" UTC"))
-        if epoch.year < 1583 and calendar != "proleptic_gregorian":
-            return values
-        return np.array([(epoch + timedelta(**{units[1]: v})).isoformat() for v in values.tolist()])
-    except (ValueError, OverflowError, TypeError):
-        return values
+def _coordinates(axes: Sequence[Axis], rows: range) -> dict[str, Cells]:
+    """Among several axes, one with no coordinate gives its steps."""
+    names = (name for axis in axes for name in axis.coordinates or [axis.name] * (len(axes) > 1))
+    return {name: RowLabels(axes, rows).cells(name) for name in names}

@@ -9,7 +9,7 @@ from eigenstream.data.tables import ResultTable
 from eigenstream.errors import Invalid
 from eigenstream.io.formats import npy_tables
 from eigenstream.io.formats.arrow import arrow_tables
-from eigenstream.io.formats.csv import csv_tables
+from eigenstream.io.formats.csv import writing
 
 _ROW_GROUP_BYTES = 2**25
 
@@ -17,7 +17,7 @@ _ROW_GROUP_BYTES = 2**25
 def write_csv(tables: Iterable[ResultTable], file: IO[bytes], model: dict[str, Any]) -> int:
     rows = 0
     for number, result in enumerate(tables):
-        file.write(csv_tables.write(result, header=number == 0))
+        file.write(writing.write(result, header=number == 0))
         rows += len(result.values)
     return rows
 

@@ -9,9 +9,11 @@ from msgspec import Meta
 from starlette.responses import Response
 
 from eigenstream.data.frames import as_table
+from eigenstream.data.reading import check_taken, insisted_on
 from eigenstream.data.tables import Table
 from eigenstream.errors import Invalid, TooLarge
 from eigenstream.io.formats.csv.cells import is_number
+from eigenstream.io.writers.results import check_can_hold
 from eigenstream.model.operations import OPERATIONS, PROJECT, Operation
 from eigenstream.options import ProjectOptions
 from eigenstream.options.parsing import Options, compose
@@ -81,10 +83,13 @@ async def start_projection(call: Call[Options]) -> Response:
 async def _apply(call: Call[Any], operation: Operation, table: Table | None = None) -> Response:
     query = call.query
     reply_format = negotiate(query.format, call.headers.get(b"accept"))
+    check_can_hold(reply_format.name, query)
     version, model = await call.context.models.get(call.stream, query.model)
     if table is None:
         upload = await call.upload(len(model.schema.fields))
-        table = await upload.read(query, *operation.inputs(model, None))
+        table = await upload.read(query, vars(query), *operation.inputs(model, None))
+    else:
+        check_taken(insisted_on(vars(query)))
     count, width = table.values.shape
     numbers_out = count * len(operation.outputs(model, query))
     # A reconstruction can be far larger than its request.

@@ -79,7 +79,7 @@ async def _sample(call: Call[FigureQuery], model: FittedModel, is_optional: bool
     upload = await call.upload(len(model.schema.fields))
     if is_optional and not upload.data:
         return None
-    table = await upload.read(call.query, model.schema, model.columns)
+    table = await upload.read(call.query, vars(call.query), model.schema, model.columns)
     sample = Sample(model, call.query)
     await asyncio.to_thread(sample.add, table)
     return sample

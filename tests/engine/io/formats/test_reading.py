@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from eigenstream import EigenstreamError
+from eigenstream.data.read_context import ReadContext
 from eigenstream.data.selection import select_to_accumulate
 from eigenstream.data.tables import ResultTable
 from eigenstream.io.formats import JSON, npy_tables, sniff
-from eigenstream.io.formats.context import ReadContext
-from eigenstream.io.formats.csv import csv_tables
+from eigenstream.io.formats.csv import writing
 from eigenstream.io.formats.json import json_tables, records
 from eigenstream.moments.accumulator import moments_of
 from eigenstream.options import ReadOptions
@@ -199,7 +199,7 @@ def test_a_bad_cell_far_below_the_first_lines():
 def test_every_digit_survives_every_format(values):
     sheet = ResultTable(tuple(f"c{i}" for i in range(values.shape[1])), values)
     as_json = json_tables.write(sheet, {"columns": sheet.columns}, "rows")
-    for data in (as_json, csv_tables.write(sheet), npy_tables.write(sheet)):
+    for data in (as_json, writing.write(sheet), npy_tables.write(sheet)):
         assert read(data)[1] == values.tolist()
 
 
@@ -229,7 +229,7 @@ def test_any_text_gives_rows_or_a_clean_error(pieces, header):
 
 def test_text_in_csv_output_stays_text():
     cells = ["=1+1", "@x", 'a,"b"\nc', -5, None]
-    written = csv_tables.write(ResultTable(("=cmd",), np.ones((5, 1)), {"note": cells}))
+    written = writing.write(ResultTable(("=cmd",), np.ones((5, 1)), {"note": cells}))
     rows = list(csv.reader(io.StringIO(written.decode())))
     assert rows[0] == ["note", "'=cmd"]
     assert [row[0] for row in rows[1:]] == ["'=1+1", "'@x", 'a,"b"\nc', "-5", ""]

@@ -2,21 +2,24 @@
 
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
 
-from eigenstream.data.tables import Cells, ResultTable, Table, check_width, ragged
-from eigenstream.data.vectors import vector_field, with_vectors
+from eigenstream.data.read_context import ReadContext
+from eigenstream.data.schema import numbered
+from eigenstream.data.tables import Cells, ResultTable, Table, check_width
+from eigenstream.data.vectors import with_vectors
 from eigenstream.errors import EigenstreamError, Unreadable
-from eigenstream.io.formats.arrow.buffers import copy_numbers, float_matrix
+from eigenstream.io.formats.arrow.buffers import copy_as_floats, float_matrix, is_number
 from eigenstream.io.formats.arrow.sizes import declared_size, spelled_out_size
-from eigenstream.io.formats.context import ReadContext
+from eigenstream.io.formats.arrow.vector_columns import is_vector, vector_matrix
+from eigenstream.options import Names
 
-FILE_MAGIC = b"ARROW1"
+FILE_MAGIC = b"ARROW1\0\0"
 
 _DAMAGE = (OSError, EOFError, ValueError, ArithmeticError, LookupError, TypeError)
 
@@ -53,94 +56,111 @@ def stream(file: IO[bytes], context: ReadContext, block_bytes: int) -> Iterator[
         file.seek(0)
         reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(file)
         for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
-            step = max(1, block_bytes * len(batch) // max(1, batch.nbytes, 8 * len(batch)))
-            for start in range(0, len(batch), step):
-                yield to_table(pa.Table.from_batches([batch.slice(start, step)]), context)
+            yield from in_blocks(batch, context, block_bytes)
 
 
-def to_table(table: Any, context: ReadContext) -> Table:
+def in_blocks(
+    batch: Any, context: ReadContext, block_bytes: int, partitions: Collection[str] = ()
+) -> Iterator[Table]:
+    import pyarrow as pa
+
+    size = max(1, batch.get_total_buffer_size(), 8 * len(batch))
+    step = max(1, block_bytes * len(batch) // size)
+    for start in range(0, len(batch), step):
+        yield to_table(pa.Table.from_batches([batch.slice(start, step)]), context, partitions)
+
+
+def to_table(table: Any, context: ReadContext, partitions: Collection[str] = ()) -> Table:
     check_width(table.num_columns, context.max_columns)
     context.check_decoded_size(4 * table.num_rows * max(1, table.num_columns))
     table.validate(full=True)
-    # pandas stores an unnamed index under this name.
-    names = tuple("index" if name == "__index_level_0__" else name for name in table.column_names)
-    is_named = names != tuple(map(str, range(len(names))))  # as pandas stores unnamed columns
+    stored = tuple(table.column_names)
+    said = _said_by_pandas(table.schema) | dict.fromkeys(partitions, "partition")
+    kinds = {index: said[name] for index, name in enumerate(stored) if name in said} if said else {}
+    names = _names(stored, kinds)
     if (matrix := float_matrix(table)) is not None:
-        return Table(matrix, names if is_named else None)
-    columns = list(table.columns)
+        return Table(matrix, names, kinds=kinds)
+    columns = [_decoded(column, context) for column in table.columns]
 
     def read_cells(fields: Sequence[int]) -> list[Cells]:
         with reading("Arrow"):
             context.check_decoded_size(sum(spelled_out_size(columns[index]) for index in fields))
             return [columns[index].to_pylist() for index in fields]
 
-    lists = [index for index, column in enumerate(columns) if _is_vector(column.type)]
-    if (vector := vector_field(names, lists, context.options.variable)) is not None:
-        vectors = Table(_vectors(columns.pop(vector), context))
-        others = names[:vector] + names[vector + 1 :]
-        return with_vectors(vectors, others, read_cells, context.max_columns)
+    lists = [index for index, column in enumerate(columns) if is_vector(column.type)]
+    if (vector := context.vector_field(fields := names or stored, lists)) is not None:
+        vectors = Table(vector_matrix(columns.pop(vector), context))
+        others = fields[:vector] + fields[vector + 1 :]
+        return with_vectors(vectors, fields[vector], others, read_cells, context.max_columns)
     values = np.empty((len(columns), table.num_rows))
     non_numeric = set()
+    kinds |= dict.fromkeys(lists, "list")
     for index, column in enumerate(columns):
-        if _is_number(column.type):
-            _copy(column, values[index])
+        if is_number(column.type):
+            copy_as_floats(column, values[index])
+            if kind := _kind_of(column.type):
+                kinds.setdefault(index, kind)
         else:
             values[index] = np.nan
             if column.null_count < len(column):
                 non_numeric.add(index)
-    return Table(values.T, names if is_named else None, frozenset(non_numeric), read_cells)
+    return Table(values.T, names, frozenset(non_numeric), read_cells, kinds=kinds)
+
+
+def _said_by_pandas(schema: Any) -> dict[str, str]:
+    """Its indexes and categories, which Parquet's own types do not show."""
+    text = (schema.metadata or {}).get(b"pandas")
+    return _indexes_and_categories(text) if text else {}
+
+
+@lru_cache(maxsize=8)
+def _indexes_and_categories(text: bytes) -> dict[str, str]:
+    try:
+        said = json.loads(text)
+        columns = [column for column in said["columns"] if column["pandas_type"] == "categorical"]
+        categories = {
+            str(column.get("field_name", column["name"])): "category" for column in columns
+        }
+        return categories | {name: "index" for name in said["index_columns"] if type(name) is str}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise ValueError("its pandas metadata is damaged") from None
+
+
+def _names(stored: Names, kinds: dict[int, str]) -> Names | None:
+    """pandas stores unnamed columns as 0, 1, …, and an unnamed index as __index_level_0__."""
+    count = len(stored) - sum(kind == "index" for kind in kinds.values())
+    if stored[:count] == numbered("", count):
+        if count == len(stored):
+            return None
+        stored = numbered("x", count) + stored[count:]
+    free = "index" if "index" not in stored else "level_0"
+    return tuple(free if name == "__index_level_0__" else name for name in stored)
 
 
 @lru_cache(maxsize=64)
-def _is_number(kind: Any) -> bool:
-    from pyarrow import types
-
-    kind = kind.value_type if types.is_dictionary(kind) else kind
-    checks = (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)
-    return any(check(kind) for check in checks)
-
-
-@lru_cache(maxsize=64)
-def _is_vector(kind: Any) -> bool:
-    from pyarrow import types
-
-    checks = (types.is_list, types.is_large_list, types.is_fixed_size_list)
-    return any(check(kind) for check in checks) and _is_number(kind.value_type)
-
-
-def _copy(column: Any, out: np.ndarray) -> None:
+def _kind_of(kind: Any) -> str | None:
+    """Of a type of numbers."""
     import pyarrow as pa
 
-    if column.type not in (pa.float64(), pa.float32()):
-        if pa.types.is_decimal(column.type):  # through text, which rounds once
-            column = column.cast(pa.string())
-        column = column.cast(pa.float64(), safe=False)
-    copy_numbers(column, np.dtype(f"f{column.type.byte_width}"), out)
+    if pa.types.is_dictionary(kind):
+        return "category"
+    return {pa.bool_(): "boolean", pa.float32(): "float32"}.get(kind)
 
 
-def _vectors(column: Any, context: ReadContext) -> np.ndarray:
-    """A null vector is a row of gaps."""
+def _decoded(column: Any, context: ReadContext) -> Any:
+    """Without its run-end encoding; and a tensor as the list that it is stored as."""
     import pyarrow as pa
+
+    if isinstance(kind := column.type, pa.BaseExtensionType) and is_vector(kind.storage_type):
+        return pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
+    if not isinstance(kind, pa.RunEndEncodedType):
+        return column
     import pyarrow.compute as pc
 
-    lengths = np.empty(len(column))
-    _copy(pc.list_value_length(column), lengths)
-    present = ~np.isnan(lengths)
-    width = int(
-        lengths[present.argmax()] if present.any() else getattr(column.type, "list_size", 0)
+    context.check_decoded_size(
+        8 * len(column) if is_number(kind.value_type) else spelled_out_size(column)
     )
-    check_width(width, context.max_columns)
-    context.check_decoded_size(4 * len(column) * width)
-    if len(odd := np.flatnonzero(present & (lengths != width))):
-        raise ragged(int(odd[0]) + 1, int(lengths[odd[0]]), width)
-    flat = pc.list_flatten(column)
-    values = np.empty((int(present.sum()), width), "f4" if flat.type == pa.float32() else "f8")
-    _copy(flat, values.reshape(-1))
-    if present.all():
-        return values
-    rows = np.full((len(column), width), np.nan, values.dtype)
-    rows[present] = values
-    return rows
+    return pc.run_end_decode(column)
 
 
 def from_result(result: ResultTable) -> Any:
@@ -148,8 +168,20 @@ def from_result(result: ResultTable) -> Any:
     import pyarrow as pa
 
     arrays = list(map(label_array, result.labels.values()))
-    arrays += map(number_array, np.ascontiguousarray(result.values.T))
+    if result.vector is None:
+        arrays += map(number_array, np.ascontiguousarray(result.values.T))
+    else:
+        arrays.append(vector_array(result.values))
     return pa.Table.from_arrays(arrays, result.flat_names())
+
+
+def vector_array(values: np.ndarray) -> Any:
+    """A row of only NaN becomes null as a whole."""
+    import pyarrow as pa
+
+    entries = number_array(np.ascontiguousarray(values).reshape(-1))
+    mask = pa.array(np.isnan(values).all(axis=1)) if entries.null_count else None
+    return pa.FixedSizeListArray.from_arrays(entries, values.shape[1], mask=mask)
 
 
 def number_array(values: np.ndarray) -> Any:

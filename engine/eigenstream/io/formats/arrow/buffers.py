@@ -1,5 +1,6 @@
 """Arrow's columns as NumPy arrays. Its own `to_numpy` imports pandas, which takes half a second."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,25 @@ def copy_numbers(column: Any, dtype: np.dtype, out: np.ndarray) -> None:
         if chunk.null_count:
             part[~_bits(validity, chunk)] = np.nan
         start += len(chunk)
+
+
+@lru_cache(maxsize=64)
+def is_number(kind: Any) -> bool:
+    from pyarrow import types
+
+    kind = kind.value_type if types.is_dictionary(kind) else kind
+    checks = (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)
+    return any(check(kind) for check in checks)
+
+
+def copy_as_floats(column: Any, out: np.ndarray) -> None:
+    import pyarrow as pa
+
+    if column.type not in (pa.float64(), pa.float32()):
+        if pa.types.is_decimal(column.type):  # through text, which rounds once
+            column = column.cast(pa.string())
+        column = column.cast(pa.float64(), safe=False)
+    copy_numbers(column, np.dtype(f"f{column.type.byte_width}"), out)
 
 
 def float_matrix(table: Any) -> np.ndarray | None:

@@ -6,35 +6,52 @@ process. The numbers are field ids in parquet.thrift.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 _ROW_GROUPS, _COLUMNS, _COLUMN_METADATA = 4, 1, 3
 _VALUES, _CHUNK_SIZE, _DATA_OFFSET, _DICTIONARY_OFFSET = 5, 7, 9, 11
 _UNCOMPRESSED_SIZE, _COMPRESSED_SIZE = 2, 3
+#: The two versions of a data page's header, and the field of each that has its encoding.
+_ENCODINGS = {5: 2, 8: 4}
+_DELTA_LENGTHS, _DELTA_PREFIXES = 6, 7
 
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _STRUCT = *range(1, 10), 12
 _DEEPEST = 12
 
 
-def claimed_sizes(data: bytes) -> Iterator[int]:
-    """For each column of each row group, counting a value as at least a float32."""
+class Claim(NamedTuple):
+    column: int
+    #: Counting a value as at least a float32.
+    size: int
+    #: Whether it has text in a delta encoding, which Arrow cannot read as a dictionary.
+    has_deltas: bool
+    #: If each row could then repeat what others stored, the size of its largest page; or else 0.
+    longest_value: int
+
+
+def claims(data: bytes) -> Iterator[Claim]:
+    """For each column of each row group."""
     footer = _Thrift(data, len(data) - 8 - int.from_bytes(data[-8:-4], "little")).value(_STRUCT)
     unwalked = len(data)
     for group in footer[_ROW_GROUPS]:
-        for column in group[_COLUMNS]:
+        for place, column in enumerate(group[_COLUMNS]):
             chunk = column[_COLUMN_METADATA]
             start = min(chunk[_DATA_OFFSET], chunk[_DICTIONARY_OFFSET] or len(data))
             length = chunk[_CHUNK_SIZE]
             if min(start, length, unwalked := unwalked - length) < 0:
                 raise ValueError("its columns overlap")
-            reader, size = _Thrift(data, start), 0
+            reader, size, largest, encodings = _Thrift(data, start), 0, 0, set()
             while chunk[_VALUES] and reader.at < start + length:
                 header = reader.value(_STRUCT)
                 if min(header[_UNCOMPRESSED_SIZE], header[_COMPRESSED_SIZE]) < 0:
                     raise ValueError("a page has a negative size")
                 reader.at += header[_COMPRESSED_SIZE]
                 size += header[_UNCOMPRESSED_SIZE]
-            yield max(size, 4 * chunk[_VALUES])
+                largest = max(largest, header[_UNCOMPRESSED_SIZE])
+                encodings |= {header[at][field] for at, field in _ENCODINGS.items() if header[at]}
+            repeats = largest if encodings - {_DELTA_LENGTHS} else 0
+            has_deltas = not encodings.isdisjoint((_DELTA_LENGTHS, _DELTA_PREFIXES))
+            yield Claim(place, max(size, 4 * chunk[_VALUES]), has_deltas, repeats)
 
 
 class _Thrift:

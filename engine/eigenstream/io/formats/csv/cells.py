@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from eigenstream.data.tables import MISSING_TEXT, looks_like_number
 from eigenstream.errors import Unreadable
@@ -15,11 +15,21 @@ is_grouped = re.compile(r"[-+]?\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+").fullmatch
 could_be_thousands = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}").fullmatch
 
 
-@dataclass(frozen=True)
-class Line:
+is_vector = re.compile(rf"\[\s*+({NUMBER}|nan|null)([\s,]++[-+.\w]++)*+\s*+\]", re.I).fullmatch
+
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+
+
+class Line(NamedTuple):
     cells: list[str]
+    #: How many lines stand above it, empty ones too.
+    number: int
     start: int
     end: int
+
+    def __str__(self) -> str:
+        text = ",".join(self.cells[:20])
+        return text if len(text) < 60 else f"{text[:60]}…"
 
     @property
     def is_comment(self) -> bool:
@@ -27,8 +37,10 @@ class Line:
 
 
 def starts_comment(line: str) -> bool:
-    """A line like #f00,1,2 does not: that is a row with a label."""
-    return line.startswith(("# ", "##", "#,")) or re.fullmatch(r"#[^,;|\t]*", line) is not None
+    """Markdown's fence does too. A line like #f00,1,2 does not: that is a row with a label."""
+    return (
+        line.startswith(("# ", "##", "#,", "```")) or re.fullmatch(r"#[^,;|\t]*", line) is not None
+    )
 
 
 def lines(text: str, separator: str, *, strict: bool = False) -> Iterator[Line]:
@@ -46,9 +58,9 @@ def lines(text: str, separator: str, *, strict: bool = False) -> Iterator[Line]:
         physical_lines(), delimiter=separator, skipinitialspace=spaces, strict=strict
     )
     try:
-        for cells in reader:
+        for number, cells in enumerate(reader):
             if any(stripped := [cell.strip() for cell in cells]):
-                yield Line(stripped, start, end)
+                yield Line(stripped, number, start, end)
             start = end
     except csv.Error as error:
         message = f"line {reader.line_num}: {error}; is a quotation mark left open?"
@@ -66,3 +78,15 @@ def is_plain_value(cell: str) -> bool:
 def is_value(cell: str) -> bool:
     """A number, a decorated number or a word for none: not what a header is made of."""
     return bool(cell) and (is_plain_value(cell) or looks_like_number(cell))
+
+
+def has_values(cells: Iterable[str]) -> bool:
+    return any(is_value(cell) or is_vector(cell) for cell in cells)
+
+
+def csv_text(rows: Iterable[Iterable[str]]) -> str:
+    return "".join(",".join(map(quoted, row)) + "\n" for row in rows)
+
+
+def quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell

@@ -2,35 +2,60 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace as changed
 
+from eigenstream.data.read_context import ReadContext
 from eigenstream.data.schema import numbered
-from eigenstream.data.tables import MISSING_TEXT, Cells, ResultTable, Table, ragged
+from eigenstream.data.tables import MISSING_TEXT, Cells, Table, ragged
+from eigenstream.data.vectors import with_vectors
 from eigenstream.errors import Invalid, Unreadable, quote
 from eigenstream.io.formats.arrow.buffers import as_mask, copy_numbers, float_matrix
-from eigenstream.io.formats.context import ReadContext
-from eigenstream.io.formats.csv.cells import NUMBER, lines, starts_comment
+from eigenstream.io.formats.arrow.vector_columns import vector_matrix
+from eigenstream.io.formats.csv.cells import (
+    NUMBER,
+    Line,
+    csv_text,
+    is_number,
+    is_vector,
+    lines,
+    starts_comment,
+)
 from eigenstream.io.formats.csv.layout import CsvLayout, find_layout
-from eigenstream.io.formats.json.json_tables import number_lists
 from eigenstream.io.formats.text import decode
 
 _EMPTY_ROW = re.compile(r"\n[ \t,;|]+(?=[\r\n]|\Z)")
-_NULL_ROW = re.compile(rb"^(?=null(,null)*$)", re.MULTILINE)
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _SUMMARIES: dict[str, Any] = dict.fromkeys(("total", "totals", "grand total", "sum"), np.sum)
 _SUMMARIES |= dict.fromkeys(("mean", "average"), np.mean)
-_GAPS = "|".join(sorted(MISSING_TEXT)).replace(".", r"\.")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_GAPS = "|".join(sorted(MISSING_TEXT)).replace(".", r"\.").replace("?", r"\?")
 
 
 def read(data: bytes, context: ReadContext) -> Table:
-    text = decode(data)
-    layout = find_layout(text, context)
-    return read_rows(text[layout.start :], layout)
+    return read_text(decode(data), context, "csv")
+
+
+def read_text(text: str, context: ReadContext, format_name: str) -> Table:
+    layout = find_layout(text, context, format_name)
+    return read_rows(first_rows(text[layout.start :], layout, layout.reading.max_rows)[0], layout)
+
+
+def first_rows(body: str, layout: CsvLayout, most: int | None) -> tuple[str, bool]:
+    """The text of so many rows at most, and whether it reached that number."""
+    if most is not None and body.count("\n") + body.count("\r") + 1 >= most:
+        rows = (line for line in lines(body, layout.separator) if _is_row(line, layout))
+        if (last := next(islice(rows, most - 1, None), None)) is not None:
+            return body[: last.end], True
+    return body, False
+
+
+def _is_row(line: Line, layout: CsvLayout) -> bool:
+    return len(line.cells) == layout.width or not line.is_comment
 
 
 def ends_inside_quotes(text: str, layout: CsvLayout) -> bool:
@@ -46,7 +71,7 @@ def ends_inside_quotes(text: str, layout: CsvLayout) -> bool:
 def read_rows(body: str, layout: CsvLayout, *, whole: bool = True, last: bool = True) -> Table:
     """Lines of data: the `whole` table, its `last` lines, or some from the middle."""
     if not body or body.isspace():
-        return Table(np.empty((0, layout.width)), layout.names)
+        return Table(np.empty((0, layout.width)), layout.names, reading=layout.reading)
     if ends_inside_quotes(body, layout):  # Arrow would take the rest for one cell
         raise Unreadable("unreadable_csv", "a quotation mark is left open")
     parse = _parser(body, layout)
@@ -64,6 +89,7 @@ def read_rows(body: str, layout: CsvLayout, *, whole: bool = True, last: bool = 
     values, has_words = _numbers(fields, layout)
     last_words = [fields[i][-1].as_py() for i, words in enumerate(has_words) if words]
     _refuse_totals(values, last_words if last else [], whole)
+    _refuse_repeated_header(values, layout)
     kept = range(layout.width - _trailing_blanks(layout, values, as_text))
 
     def read_cells(indices: Sequence[int]) -> list[Cells]:
@@ -72,7 +98,48 @@ def read_rows(body: str, layout: CsvLayout, *, whole: bool = True, last: bool = 
 
     names = layout.names and layout.names[: len(kept)]
     non_numeric = frozenset(index for index in kept if has_words[index])
-    return Table(values[: len(kept)].T, names, non_numeric, read_cells)
+    kinds = dict.fromkeys(layout.lists, "list")
+    table = Table(values[: len(kept)].T, names, non_numeric, read_cells, kinds=kinds)
+    if layout.lists:
+        table = _with_vector_column(table, fields, layout)
+    variable = table.reading.variable
+    reading = changed(layout.reading, variable=variable) if variable else layout.reading
+    return replace(table, reading=reading)
+
+
+def _with_vector_column(table: Table, fields: list[Any], layout: CsvLayout) -> Table:
+    """Vectors are written as "[0.1, 0.2]", or with spaces alone as NumPy prints them."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    names, context = table.names or numbered("field_", table.values.shape[1]), layout.context
+    if (vector := context.vector_field(names, layout.lists)) is None:
+        return table
+    cells = pc.utf8_trim(pc.replace_substring(fields[vector], ",", " "), "[] \t\r\n")
+    is_gap = pc.match_substring_regex(cells, f"(?i)^({_GAPS})$")
+    cells = pc.replace_substring(pc.if_else(is_gap, None, cells), "null", "nan")
+    try:
+        lists = pc.ascii_split_whitespace(cells).cast(pa.list_(pa.float64()))
+    except pa.ArrowInvalid:
+        written = table.cells([vector])[0]
+        row = next((row for row, cell in enumerate(written) if not _is_sound_vector(cell)), 0)
+        message = f"{quote(written[row])} is not a list of numbers"
+        raise Invalid("not_a_number", message, row + 1, names[vector]) from None
+    others = [index for index in range(len(names)) if index != vector]
+    return with_vectors(
+        Table(vector_matrix(lists, context)),
+        names[vector],
+        tuple(names[index] for index in others),
+        lambda places: table.cells([others[place] for place in places]),
+        context.max_columns,
+    )
+
+
+def _is_sound_vector(cell: str) -> bool:
+    entries = cell.lower().strip("[]").replace(",", " ").split()
+    return cell.lower() in MISSING_TEXT or (
+        bool(is_vector(cell)) and all(is_number(e) or e in ("nan", "null") for e in entries)
+    )
 
 
 def _parser(body: str, layout: CsvLayout) -> Callable[[frozenset[int]], list[Any] | None]:
@@ -82,7 +149,7 @@ def _parser(body: str, layout: CsvLayout) -> Callable[[frozenset[int]], list[Any
 
     separator = layout.separator
     if separator == " ":
-        body, separator = _csv_text(line.cells for line in lines(body, " ")), ","
+        body, separator = csv_text(line.cells for line in lines(body, " ")), ","
     data = body.encode(errors="replace")
     names = numbered("f", layout.width)
 
@@ -132,20 +199,20 @@ def _convert(field: Any, layout: CsvLayout, out: np.ndarray) -> bool:
     import pyarrow.compute as pc
 
     cells = pc.utf8_trim_whitespace(field)
-    if layout.grouped:
+    if layout.reading.decimal is not None:  # the other mark is known to group thousands
         group = "[ '’\u00a0\u202f" + ("," if layout.decimal == "." else ".") + "]"
         grouped = rf"^[-+]?[0-9]{{1,3}}({group}[0-9]{{3}})+({re.escape(layout.decimal)}[0-9]*)?$"
         ungrouped = pc.replace_substring_regex(cells, group, "")
         cells = pc.if_else(pc.match_substring_regex(cells, grouped), ungrouped, cells)
     pattern = NUMBER.replace(r"\.", re.escape(layout.decimal))
-    is_number = pc.match_substring_regex(cells, f"^{pattern}$")
-    is_gap = pc.match_substring_regex(cells, f"(?i)^({_GAPS})$")
-    written = pc.replace_substring(cells.filter(is_number), layout.decimal, ".")
+    are_numbers = pc.match_substring_regex(cells, f"^{pattern}$")
+    are_gaps = pc.match_substring_regex(cells, f"(?i)^({_GAPS})$")
+    written = pc.replace_substring(cells.filter(are_numbers), layout.decimal, ".")
     numbers = np.empty(len(written))
     copy_numbers(written.cast(pa.float64()), numbers.dtype, numbers)
     out[:] = np.nan
-    out[as_mask(is_number)] = numbers
-    return not as_mask(pc.or_(is_number, is_gap)).all()
+    out[as_mask(are_numbers)] = numbers
+    return not as_mask(pc.or_(are_numbers, are_gaps)).all()
 
 
 def _refuse_totals(values: np.ndarray, last_words: list[str], whole: bool) -> None:
@@ -159,7 +226,26 @@ def _refuse_totals(values: np.ndarray, last_words: list[str], whole: bool) -> No
                     matches = np.abs(values[:, -1]) >= np.abs(summary)
             if 2 * matches.sum() >= max(1, np.isfinite(values[:, -1]).sum()):
                 message = f"{quote(word)} sums up the rows above and is not data; remove it"
-                raise Invalid("summary_row", message, values.shape[1])
+                raise _as_footer(Invalid("summary_row", message, values.shape[1]))
+
+
+def _refuse_repeated_header(values: np.ndarray, layout: CsvLayout) -> None:
+    """Where files were joined end to end, a header of numbers would pass for a row."""
+    numbers = [name.replace(layout.decimal, ".") for name in layout.names or ()]
+    if len(numbers) < 3 or not (is_number(numbers[-1]) and is_number(numbers[-2])):
+        return
+    places = [place for place, name in enumerate(numbers) if is_number(name)]
+    header = np.array([float(numbers[place]) for place in places])
+    if header[0] == 0:  # pandas' 0,1,2 may well be counts too
+        return
+    for row in np.flatnonzero(values[places[-1]] == header[-1]).tolist():
+        if (values[places, row] == header).all():
+            raise _as_footer(Invalid("ambiguous_header", "this repeats the header", row + 1))
+
+
+def _as_footer(error: Invalid) -> Invalid:
+    error.may_end_table = True
+    return error
 
 
 def _trailing_blanks(layout: CsvLayout, values: np.ndarray, as_text: Callable[[], Any]) -> int:
@@ -173,46 +259,10 @@ def _trailing_blanks(layout: CsvLayout, values: np.ndarray, as_text: Callable[[]
 
 
 def _explain(body: str, layout: CsvLayout) -> Exception:
-    rows = (
-        line.cells
-        for line in lines(body, layout.separator)
-        if len(line.cells) == layout.width or not line.is_comment
-    )
-    for number, cells in enumerate(rows, 1):
-        if len(cells) != layout.width:
-            return ragged(number, len(cells), layout.width)
+    rows = (line for line in lines(body, layout.separator) if _is_row(line, layout))
+    for number, line in enumerate(rows, 1):
+        if len(line.cells) != layout.width:
+            error = ragged(number, len(line.cells), layout.width)
+            error.message += f", in {quote(line)}"
+            return _as_footer(error)
     return Unreadable("unreadable_csv", "a line is longer than 16 MB, or holds only separators")
-
-
-def write(result: ResultTable, header: bool = True) -> bytes:
-    """Labels first, then the numbers with every digit."""
-    names = _csv_text([map(_inert, result.flat_names())]) if header else ""
-    blocks = (block[1:-1].replace(b"],[", b"\n") + b"\n" for block in number_lists(result.values))
-    # Readers pass over a line of only commas, so such a row starts with an empty quoted cell.
-    if not result.labels:
-        marked = (_NULL_ROW.sub(b'""', block) if b"n" in block else block for block in blocks)
-        return names.encode() + b"".join(block.replace(b"null", b"") for block in marked)
-    numbers = (
-        line for block in blocks for line in block.replace(b"null", b"").decode().splitlines()
-    )
-    labels = zip(*result.labels.values(), strict=True)
-    rows = (
-        f"{','.join(_quoted(_inert(cell)) for cell in cells)},{line}\n"
-        for cells, line in zip(labels, numbers, strict=True)
-    )
-    return (names + "".join(row if row.strip(",\n") else f'""{row}' for row in rows)).encode()
-
-
-def _csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    return "".join(",".join(map(_quoted, row)) + "\n" for row in rows)
-
-
-def _quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
-
-
-def _inert(cell: Any) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = "" if cell is None else str(cell)
-    runs = text.lstrip(" ").startswith(_FORMULA_STARTS) and not re.fullmatch(NUMBER, text)
-    return f"'{text}" if runs else text

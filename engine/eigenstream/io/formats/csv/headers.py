@@ -1,11 +1,16 @@
-"""Telling a CSV's titles and header from its data."""
+"""Telling a table's header from its data."""
 
 from itertools import pairwise
 
+from eigenstream.data.read_context import ReadContext
 from eigenstream.data.schema import numbered
 from eigenstream.errors import Invalid, quote
-from eigenstream.io.formats.context import ReadContext
-from eigenstream.io.formats.csv.cells import Line, is_numeric, is_value
+from eigenstream.io.formats.csv.cells import Line, has_values, is_numeric, is_value
+
+_LONGEST_HEADER = 30
+_YEARS = range(1700, 2200)
+
+Cells = list[str]
 
 
 def with_row_names_header(sample: list[Line], text: str, separator: str, width: int) -> list[Line]:
@@ -14,67 +19,86 @@ def with_row_names_header(sample: list[Line], text: str, separator: str, width: 
     if not below or len(header.cells) != width - 1 or header.is_comment:
         return sample
     quoted = text[header.start] == '"' == text[below[0].start]
-    if not quoted and (width < 3 or any(map(is_value, header.cells))):
+    if not quoted and (width < 3 or has_values(header.cells)):
         return sample
     firsts = [line.cells[0] for line in below]
     counted = separator != "," and firsts == list(numbered("", len(firsts), 1))
-    if any(map(is_value, below[0].cells)) and (quoted or counted or not any(map(is_value, firsts))):
-        return [Line(["", *header.cells], header.start, header.end), *below]
+    if has_values(below[0].cells) and (quoted or counted or not has_values(firsts)):
+        return [header._replace(cells=["", *header.cells]), *below]
     return sample
 
 
-def preamble_length(sample: list[Line], width: int, header: bool | None) -> int:
-    """How many lines of titles and comments stand above the table."""
-    for count, (line, following) in enumerate(pairwise(sample)):
-        cells = line.cells
-        if line.is_comment:
-            # numpy.savetxt writes its header as a comment, and a label may start with "#".
-            heads_data = not following.is_comment and any(map(is_value, following.cells))
-            is_table = (heads_data and header is not False) or any(map(is_value, cells[1:]))
-            if len(cells) == width and is_table:
-                return count
-        elif not _is_title(cells, sample[count + 1 :], width, header):
-            return count
-    return len(sample) - 1
-
-
-def _is_title(cells: list[str], below: list[Line], width: int, header: bool | None) -> bool:
-    filled = sum(map(bool, cells))
-    if not cells[0] or is_value(cells[0]) or (len(cells) == width and filled > (width + 1) // 2):
-        return False
-    if filled == 1 and (width > 2 or header is not None):
-        return True
-    table = next((line.cells for line in below if _fills(line.cells, width)), None)
-    return table is not None and not any(map(is_value, table))
-
-
-def _fills(cells: list[str], width: int) -> bool:
-    return len(cells) == width and (sum(map(bool, cells)) > (width + 1) // 2 or not cells[0])
-
-
-def is_header(first: list[str], rows: list[list[str]], context: ReadContext) -> bool:
-    known = {name.casefold() for name in context.fields}
-    if not any(map(is_value, first)) or known.issuperset(cell.casefold() for cell in first):
+def is_header(table: list[Line], context: ReadContext) -> bool:
+    """Of the first of a table's lines."""
+    first, *rows = (line.cells for line in table)
+    known = {name.casefold() for name in context.schema.fields}
+    if not has_values(first) or known.issuperset(cell.casefold() for cell in first):
         return True
     numeric = [i for i in range(len(first)) if any(is_numeric(row[i]) for row in rows)]
     words = [first[i] for i in numeric if first[i] and not is_value(first[i])]
+    words = [word for word in words if word.lower() not in _spellings(context)]
     places = [i for i, cell in enumerate(first) if is_numeric(cell)]
     if words and not places:
         return True  # a column named "NA" or "None"
-    named_before = context.fields and context.fields != numbered("x", len(context.fields))
-    like_names = not named_before and _could_be_names(first, rows, places)
-    if like_names and (words or not first[0]):
+    remembered = context.remembered
+    # A stream's or a model's unnamed rows may well start with an unusual one.
+    is_first_sight = not context.schema.fields
+    is_settled = (context.has_names and not remembered.transpose) or (
+        remembered.format in ("csv", "workbook") and not remembered.header_rows
+    )
+    like_names = not is_settled and _could_be_names(first, rows, places, is_first_sight)
+    if like_names and (words or not first[0] or _are_years(_numbers(first, places), least=8)):
         return True
     if like_names or words:
-        raise Invalid(
-            "ambiguous_header",
-            f"the first line, {quote(','.join(first))}, could be names or data; "
-            "say header=true or header=false",
-        )
+        message = f"the first line, {quote(table[0])}, could be names or data"
+        raise Invalid("ambiguous_header", f"{message}; say header=true or header=false")
     return False
 
 
-def _could_be_names(first: list[str], rows: list[list[str]], places: list[int]) -> bool:
+def check_first_rows(table: list[Line], has_header: bool, context: ReadContext) -> None:
+    """Refuse lines such as units, or a second axis, that stand where the data should start."""
+    below = table[has_header:]
+    if not below:
+        return
+    rows, first = [line.cells for line in below], table[0].number
+    if (last := _last_line_of_words(rows, _spellings(context))) is not None:
+        end = below[last].number
+        option = f"header_rows={end + 1 - first}" if has_header else f"skip_rows={end + 1}"
+        message = f"line {end + 1}, {quote(below[last])}, holds words where the numbers should be"
+        advice = f"if the data starts below it, say {option}; if they mean missing, missing_values"
+        raise Invalid("ambiguous_header", f"{message}; {advice}")
+    places = [i for i, cell in enumerate(rows[0]) if is_numeric(cell)]
+    if has_header and len(places) >= 3 and _is_an_axis(rows[0], rows[1:], places):
+        end = below[0].number
+        message = f"line {end + 1}, {quote(below[0])}, could be more of the header or data"
+        advice = f"say header_rows={end + 1 - first} if it is header, or header_rows=1"
+        raise Invalid("ambiguous_header", f"{message}; {advice}")
+
+
+def _spellings(context: ReadContext) -> set[str]:
+    given = (*context.options.missing_values, *context.remembered.missing_values)
+    return {str(spelling).strip().lower() for spelling in given}
+
+
+def _last_line_of_words(rows: list[Cells], spellings: set[str]) -> int | None:
+    """Among the first rows, if most so far are words in the fields that hold numbers later."""
+    later = rows[len(rows) // 2 :]
+    numeric = [i for i, cell in enumerate(rows[-1]) if is_numeric(cell)]
+    found, count = None, 0
+    for place, row in enumerate(rows[: min(_LONGEST_HEADER, len(rows) - 1)]):
+        words = [row[i] for i in numeric if row[i] and not is_value(row[i])]
+        words = [word for word in words if word.lower() not in spellings]
+        recurs = words and any(words[-1] in other for other in later if other is not row)
+        if 2 * len(words) > len(numeric) and not recurs:
+            found, count = place, count + 1
+        elif place >= 2 * count + 2:
+            break
+    return found if found is not None and 2 * count > found else None
+
+
+def _could_be_names(
+    first: Cells, rows: list[Cells], places: list[int], is_first_sight: bool
+) -> bool:
     """Whether numbers look like pandas' 0,1,2, or wavelengths or years, more than like data."""
     if not places or not rows:
         return False
@@ -86,15 +110,44 @@ def _could_be_names(first: list[str], rows: list[list[str]], places: list[int]) 
     if len(places) == 1:
         return first == ["0"] and decimals
     if not _is_monotonic(numbers):
-        return False
-    if whole and decimals:
+        return is_first_sight and whole and decimals and _is_apart(first, rows, places)
+    if (whole and decimals) or (_are_years(numbers) and not _are_years(_numbers(rows[0], places))):
         return True
     even = len({round(b - a, 9) for a, b in pairwise(numbers)}) == 1
     striking = len(places) >= 8 or (len(places) >= 3 and even and min(numbers) >= 100)
-    return striking and not _is_monotonic(_numbers(rows[0], places))
+    if striking and not _is_monotonic(_numbers(rows[0], places)):
+        return True
+    return is_first_sight and (striking or len(rows) >= 5) and _is_apart(first, rows, places)
 
 
-def _numbers(cells: list[str], places: list[int]) -> list[float]:
+def _is_an_axis(line: Cells, rows: list[Cells], places: list[int]) -> bool:
+    """Whether its numbers run one way, far from those of all the rows below."""
+    numbers = _numbers(line, places)
+    if not _is_monotonic(numbers) or len(rows) < 2:
+        return False
+    is_regular = len(places) >= 8 or len({round(b - a, 9) for a, b in pairwise(numbers)}) == 1
+    return is_regular and _is_apart(line, rows, places)
+
+
+def _is_apart(line: Cells, rows: list[Cells], places: list[int]) -> bool:
+    """Whether most of its numbers are ten times as far from their columns as those are wide."""
+    some, apart = places[:: max(1, len(places) // 20)], 0
+    for place in some:
+        if others := [number for row in rows for number in _numbers(row, [place])]:
+            (own,), low, high = _numbers(line, [place]), min(others), max(others)
+            apart += max(low - own, own - high) > 10 * (high - low) > 0
+    return 2 * apart > len(some)
+
+
+def _are_years(numbers: list[float], least: int = 2) -> bool:
+    steps = {b - a for a, b in pairwise(numbers)}
+    is_even = len(steps) == 1 and abs(min(steps)) in (1, 2, 5, 10)
+    return (
+        len(numbers) >= least and is_even and all(n % 1 == 0 and int(n) in _YEARS for n in numbers)
+    )
+
+
+def _numbers(cells: Cells, places: list[int]) -> list[float]:
     return [float(cells[i].replace(",", ".")) for i in places if is_numeric(cells[i])]
 
 

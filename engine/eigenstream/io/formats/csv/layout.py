@@ -1,31 +1,26 @@
-"""What the first lines of a CSV say: its separator, its decimal mark and where the data starts."""
+"""What the first lines of a CSV say: where its table starts, its names and its decimal mark."""
 
 import re
-from collections import Counter
+import zlib
 from dataclasses import dataclass
 
-from eigenstream.data.tables import check_width, ragged
-from eigenstream.errors import Invalid, Unreadable
-from eigenstream.io.formats.context import ReadContext
+from eigenstream.data.read_context import ReadContext
+from eigenstream.data.reading import Reading
+from eigenstream.data.tables import check_width
+from eigenstream.errors import Invalid, Unreadable, quote
 from eigenstream.io.formats.csv.cells import (
     Line,
     could_be_thousands,
-    is_grouped,
+    has_values,
     is_numeric,
     is_plain_value,
-    is_value,
-    lines,
+    is_vector,
 )
-from eigenstream.io.formats.csv.headers import is_header, preamble_length, with_row_names_header
+from eigenstream.io.formats.csv.headers import check_first_rows, is_header, with_row_names_header
+from eigenstream.io.formats.csv.separators import find_separator, sample_of, usual_width
+from eigenstream.io.formats.csv.titles import preamble_length
 from eigenstream.options import ApplyOptions, Names
 
-_SEPARATORS = "\t;,| "  # commas come late, since they may be decimal marks
-_SAMPLE_LINES = 100
-_SAMPLE_CELLS = 20_000
-_HEAD = 2**20
-_QUOTED_DECIMAL = re.compile(r'",|,"')
-_MAX_PREAMBLE = 10_000
-_FIRST_LINE = re.compile(r"[^\r\n]*")
 #: A row with no value, as Eigenstream writes it.
 _NULL_ROW = re.compile(r'^"",*$', re.MULTILINE)
 
@@ -34,103 +29,129 @@ _NULL_ROW = re.compile(r'^"",*$', re.MULTILINE)
 class CsvLayout:
     separator: str
     decimal: str
-    #: Whether the other mark is known to group thousands.
-    grouped: bool
     width: int
     names: Names | None
     #: The character at which the data starts.
     start: int
-    #: The fields that hold only numbers in the first lines.
+    #: The fields that hold only numbers in the first lines; and those that hold lists of them.
     numeric: frozenset[int]
+    lists: tuple[int, ...]
     #: Whether a line of only separators is a row of gaps, which must keep its place in the output.
     keeps_empty_rows: bool
+    reading: Reading
+    context: ReadContext
 
 
-def find_layout(text: str, context: ReadContext) -> CsvLayout:
-    header, decimal = context.options.header, context.options.decimal
-    separator, sample = _find_separator(text, context)
+def find_layout(text: str, context: ReadContext, format_name: str = "csv") -> CsvLayout:
+    options, remembered, is_csv = context.options, context.remembered, format_name == "csv"
+    separator, sample = (
+        find_separator(text, context) if is_csv else (",", sample_of(text, ",", context))
+    )
     if not sample:
-        raise Unreadable("empty_input", "the CSV is empty")
-    width = _usual_width(sample)
-    check_width(width, context.max_columns)
-    sample = (
-        with_row_names_header(sample, text, separator, width) if header is not False else sample
-    )
-    first, *below = sample[preamble_length(sample, width, header) :]
-    if len(first.cells) != width:
-        if not any(map(is_value, first.cells)):
-            message = f"the header has {len(first.cells)} names, but rows have {width} values"
-            hint = "; if commas are decimal marks, say decimal=comma" if separator == "," else ""
-            raise Invalid("ragged_rows", message + hint)
-        raise ragged(1, len(first.cells), width)
+        cause = "skip_rows leaves nothing" if options.skip_rows else f"the {format_name} is empty"
+        raise Unreadable("empty_input", cause)
+    sample, header_rows, width = _table_in(sample, text, separator, context)
+    first = sample[0]
+    head = [line for line in sample if line.number < first.number + header_rows]
+    below = sample[len(head) :]
     rows = [line.cells for line in below if len(line.cells) == width]
+    keeps_empty_rows = isinstance(options, ApplyOptions) and options.missing != "error"
     names, start = None, first.start
-    keeps_empty_rows = (
-        isinstance(context.options, ApplyOptions) and context.options.missing != "error"
-    )
-    if is_header(first.cells, rows, context) if header is None else header:
+    if head:
         names = (first.cells[0].removeprefix("#").strip(), *first.cells[1:])
-        start = first.end if keeps_empty_rows else below[0].start if below else len(text)
-        if null_row := _NULL_ROW.search(text, first.end, start):
+        start = head[-1].end if keeps_empty_rows else below[0].start if below else len(text)
+        if null_row := _NULL_ROW.search(text, head[-1].end, start):
             start = null_row.start()
-    else:
-        rows.insert(0, first.cells)
+    decimal = options.decimal or (remembered.decimal if remembered.separator == separator else None)
+    mark = {"point": ".", "comma": ","}.get(decimal or "") or _decimal_mark(rows, separator)
+    reading = Reading(
+        format_name,
+        separator=separator if is_csv else None,
+        decimal=decimal if is_csv else None,
+        skip_rows=first.number,
+        header_rows=header_rows,
+        max_rows=options.max_rows,
+        header_checksum=_checksum(head) if head and (first.number or _has_numbers(head)) else None,
+    )
     numeric = frozenset(i for i in range(width) if all(is_plain_value(row[i]) for row in rows))
-    mark = {"point": ".", "comma": ",", None: _decimal_mark(rows, separator)}[decimal]
-    return CsvLayout(
-        separator, mark, decimal is not None, width, names, start, numeric, keeps_empty_rows
-    )
+    lists = tuple(i for i in range(width) if i not in numeric and _holds_lists(rows, i))
+    shape = width, names, start, numeric, lists
+    return CsvLayout(separator, mark if is_csv else ".", *shape, keeps_empty_rows, reading, context)
 
 
-def _find_separator(text: str, context: ReadContext) -> tuple[str, list[Line]]:
-    """The first separator that splits most lines, and leaves numbers if any separator does."""
-    without_numbers = []
-    max_columns = context.max_columns
-    commas_separate = context.options.decimal != "comma" or _QUOTED_DECIMAL.search(text[:_HEAD])
-    for separator in _SEPARATORS if commas_separate else _SEPARATORS.replace(",", ""):
-        if separator not in text:
-            continue
-        sample = _sample(text, separator, max_columns)
-        if sample and (width := _usual_width(sample)) > 1:
-            rows = (line.cells for line in sample if len(line.cells) == width)
-            if any(is_numeric(cell) or is_grouped(cell) for row in rows for cell in row):
-                return separator, sample
-            if separator != " ":
-                without_numbers.append((separator, sample))
-    separator = "," if commas_separate else ";"
-    return (
-        without_numbers[0]
-        if without_numbers
-        else (separator, _sample(text, separator, max_columns))
-    )
+def _table_in(
+    sample: list[Line], text: str, separator: str, context: ReadContext
+) -> tuple[list[Line], int, int]:
+    """The table's first lines, how many lines its header takes, and its width."""
+    options, remembered = context.options, context.remembered
+    header = options.header if options.header_rows is None else options.header_rows > 0
+    is_left_open = (options.skip_rows, options.header_rows) == (None, None) and header is not False
+    if is_left_open and (known := _as_remembered(sample, remembered)):
+        return known, remembered.header_rows, len(known[0].cells)
+    width = usual_width(sample)
+    check_width(width, context.max_columns)
+    if header is not False:
+        sample = with_row_names_header(sample, text, separator, width)
+    if options.skip_rows is None:
+        above = [line for line in sample if line.number < remembered.skip_rows]
+        if len(above) < len(sample) and all(len(line.cells) != width for line in above):
+            sample = sample[len(above) :]
+        sample = sample[preamble_length(sample, width, header) :]
+    if len(sample[0].cells) != width:
+        raise _misfit(sample, width, separator)
+    if options.header_rows is not None:
+        return sample, options.header_rows, width
+    fitting = [line for line in sample if len(line.cells) == width]
+    if header is None:
+        header = is_header(fitting, context)
+    check_first_rows(fitting, header, context)
+    return sample, int(header), width
 
 
-def _sample(text: str, separator: str, max_columns: int) -> list[Line]:
-    # Refused by counting, before a huge line is split into Python strings.
-    if separator != " " and (first_line := _FIRST_LINE.match(text)):
-        separators = text.count(separator, *first_line.span())
-        if separators > 4 * max_columns:  # decimal commas and quoted text account for fewer
-            check_width(separators + 1, max_columns)
-    sample: list[Line] = []
-    cells = 0
-    for line in lines(text, separator):
-        sample.append(line)
-        if not line.is_comment:
-            cells += max(len(line.cells), _SAMPLE_CELLS // _SAMPLE_LINES)
-        if (cells >= _SAMPLE_CELLS and len(sample) > 8) or len(sample) > _MAX_PREAMBLE:
-            break
-    return sample
+def _as_remembered(sample: list[Line], remembered: Reading) -> list[Line]:
+    """From the header on, if that is the very one that a model's rows had, in any column order."""
+    if remembered.header_checksum is None:
+        return []
+    rest = [line for line in sample if line.number >= remembered.skip_rows]
+    head = [line for line in rest if line.number < remembered.skip_rows + remembered.header_rows]
+    is_same = head and _checksum(head) == remembered.header_checksum
+    return rest if is_same and len(head[0].cells) == usual_width(rest) else []
 
 
-def _usual_width(sample: list[Line]) -> int:
-    """The commonest width among lines with values; on a tie, the earliest line's."""
-    uncommented = [line for line in sample if not line.is_comment] or sample
-    data = [line for line in uncommented if any(map(is_value, line.cells))] or uncommented[-1:]
-    widths = Counter(len(line.cells) for line in data)
-    for line in uncommented:
-        if len(line.cells) in widths and not any(map(is_value, line.cells)):
-            widths[len(line.cells)] += 1  # a header counts too
-    return widths.most_common(1)[0][0]
+def _checksum(head: list[Line]) -> int:
+    return zlib.crc32(repr([sorted(line.cells) for line in head]).encode())
+
+
+def _has_numbers(head: list[Line]) -> bool:
+    return len(head) > 1 or has_values(head[0].cells)
+
+
+def _misfit(sample: list[Line], width: int, separator: str) -> Invalid:
+    """The first line is not as wide as most are."""
+    first, count = sample[0], len(sample[0].cells)
+    place = next(place for place, line in enumerate(sample) if len(line.cells) == width)
+    table = sample[place]
+    advice = f"if the table starts at line {table.number + 1}, say skip_rows={table.number}"
+    if has_values(first.cells):
+        message = f"{count} values where {width} were expected, in {quote(first)}; {advice}"
+        return Invalid("ragged_rows", message, 1)
+    message = f"the header has {count} names, but rows have {width} values"
+    if place > 1 and len(sample[1].cells) == count:
+        advice += f"; if it ends above that line, say max_rows={place - 1}"
+    elif separator == "," and count < width <= 2 * count and _are_halves(sample[place:], width):
+        advice = "if commas are decimal marks, say decimal=comma"
+    return Invalid("ragged_rows", f"{message}; {advice}")
+
+
+def _are_halves(below: list[Line], width: int) -> bool:
+    """Whether each line could be numbers that were cut at their decimal commas."""
+    rows = [line.cells for line in below if len(line.cells) == width]
+    return has_values(rows[0]) and not any("." in cell for row in rows for cell in row)
+
+
+def _holds_lists(rows: list[list[str]], index: int) -> bool:
+    cells = (row[index] for row in rows if not is_plain_value(row[index]))
+    return all(map(is_vector, cells))
 
 
 def _decimal_mark(rows: list[list[str]], separator: str) -> str:

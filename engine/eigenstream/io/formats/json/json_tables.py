@@ -13,10 +13,10 @@ import orjson
 import simdjson
 
 from eigenstream.data.frames import table_from_rows
+from eigenstream.data.read_context import ReadContext
 from eigenstream.data.schema import check_distinct
 from eigenstream.data.tables import ResultTable, Table, check_width
 from eigenstream.errors import EigenstreamError, Invalid, TooLarge, Unreadable
-from eigenstream.io.formats.context import ReadContext
 from eigenstream.io.formats.json.records import read_uniform
 from eigenstream.io.formats.text import decode
 from eigenstream.options import Names
@@ -81,9 +81,8 @@ def _without_nan(data: bytes) -> bytes:
 def _read_rows(split: Callable[[], tuple[list[Any], Names | None]], context: ReadContext) -> Table:
     try:
         rows, names = split()
-        limit, variable = context.max_columns, context.options.variable
-        slowly = partial(table_from_rows, lambda: _decoded(rows), names, limit, variable)
-        return (None if names or variable else read_uniform(rows, limit, slowly)) or slowly()
+        slowly = partial(table_from_rows, lambda: _decoded(rows), names, context)
+        return (None if names else read_uniform(rows, context.max_columns, slowly)) or slowly()
     except msgspec.DecodeError as error:
         raise _not_json(error) from None
     except RecursionError:

@@ -10,19 +10,21 @@ from typing import Any
 import numpy as np
 
 from eigenstream.data.grids import Box, sides
+from eigenstream.data.packing import Packing
 from eigenstream.errors import Invalid, quote
 from eigenstream.io.sources.blocks import Block
 from eigenstream.io.sources.matrices import ArrayLayout, Matrix
 from eigenstream.io.sources.zarr.chunks import ChunkGrid, ChunkReader, Index
-from eigenstream.io.sources.zarr.packing import Packing
 from eigenstream.storage.zarr_nodes import refuse_pickle
 
 
 class CheckedArray:
     """Boxes of a Zarr array, where an absent chunk is treated as `absent_chunks` says."""
 
-    def __init__(self, array: Any, absent_chunks: str) -> None:
+    def __init__(self, array: Any, absent_chunks: str, holds_rows: bool = True) -> None:
+        """The chunks of a sparse matrix's arrays hold no whole rows, so none can be skipped."""
         refuse_pickle(array)
+        self.shape, self._holds_rows = array.shape, holds_rows
         self.grid = ChunkGrid(array)
         self.dtype = array.dtype
         self._absent_chunks = absent_chunks
@@ -36,6 +38,10 @@ class CheckedArray:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_idle_readers": []}
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        with self.reader() as reader:
+            return np.require(self.read(reader, (span,))[0], requirements="O")
 
     @contextmanager
     def reader(self) -> Iterator[ChunkReader]:
@@ -69,18 +75,16 @@ class CheckedArray:
     def chunk(self, reader: ChunkReader, index: Index) -> np.ndarray | None:
         """None if its rows are to be skipped."""
         chunk = reader.read(index)
-        if chunk is not None or self._absent_chunks == "skip":
+        if chunk is not None or (self._absent_chunks == "skip" and self._holds_rows):
             return chunk
         if self._absent_chunks == "fill":
             return np.broadcast_to(
                 np.array(self._fill_value, self.dtype), sides(self.grid.box(index))
             )
-        raise Invalid(
-            "absent_chunk",
-            f"Zarr chunk {quote(reader.name(index))} was never written, or holds only the "
-            f"fill value; say absent_chunks=fill to read it as {self._fill_value}, or "
-            "absent_chunks=skip to leave its rows out",
-        )
+        message = f"Zarr chunk {quote(reader.name(index))} was never written, or holds only the "
+        message += f"fill value; say absent_chunks=fill to read it as {self._fill_value}"
+        skipping = ", or absent_chunks=skip to leave its rows out" if self._holds_rows else ""
+        raise Invalid("absent_chunk", message + skipping)
 
 
 def _relative(inner: Box, outer: Box) -> Box:
@@ -89,15 +93,17 @@ def _relative(inner: Box, outer: Box) -> Box:
 
 
 class ZarrMatrix(Matrix):
-    def __init__(self, array: Any, layout: ArrayLayout, absent_chunks: str) -> None:
+    def __init__(
+        self, array: Any, layout: ArrayLayout, absent_chunks: str, packing: Packing
+    ) -> None:
         super().__init__(layout, array.dtype)
         self._array = CheckedArray(array, absent_chunks)
-        self._packing = Packing(array)
+        self._packing = packing
         self._chunks_hold_whole_rows = (
             layout.order == [0, 1] and len(self._array.grid.starts[1]) == 1
         )
         self.chunk_shape = self._array.grid.largest_chunk() if array.size else self.chunk_shape
-        self.tile_itemsize = 8 if self._packing.applies else self.tile_itemsize
+        self.tile_itemsize = 8 if packing.widens else self.tile_itemsize
         steps, stride = self._array.grid.starts[layout.rows[0]], self.stride
         if isinstance(steps, range):
             self.starts = range(0, self.size, steps.step * stride)
@@ -138,7 +144,10 @@ class ZarrMatrix(Matrix):
 
     def tile(self, start: int, stop: int, features: Box) -> np.ndarray:
         with self._array.reader() as reader:
-            values, _ = self._array.read(reader, self.box_of(start, stop, features))
+            values, skipped = self._array.read(reader, self.box_of(start, stop, features))
+            if skipped:
+                message = "absent_chunks=skip is for a single variable; say absent_chunks=fill"
+                raise Invalid("absent_chunk", message)
             values = np.require(values, requirements="O")  # the reader will reuse its own
         return self._packing.unpack(self.as_rows(values))
 
