@@ -200,3 +200,7 @@ def refused(response, status, code):
     assert response.headers["content-type"] == "application/problem+json"
     assert (problem["status"], problem["code"]) == (status, code), problem
     return problem
+
+
+def as_query(options):
+    return {n: ",".join(map(str, v)) if isinstance(v, list) else v for n, v in options.items()}

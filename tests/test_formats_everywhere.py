@@ -18,12 +18,13 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import eigenstream as es
 from eigenstream.data.read_context import ReadContext
-from eigenstream.io.formats import gzip_bodies, npy_tables, sniff
+from eigenstream.io.formats import compression, npy_tables
+from eigenstream.io.sources.bodies import read_body
 from eigenstream.options import ReadOptions
 from eigenstream_service.cli import main
 from tests.answers import F4, assert_eigenvalues, close, correlated, two_pass
 from tests.servers import ok, refused
-from tests.writers import WRITERS, arrow_bytes, labelled, parquet_bytes
+from tests.writers import ALL_WRITERS, WRITERS, arrow_bytes, labelled, parquet_bytes
 
 ROWS = correlated(40, 3)
 FRAME = labelled(ROWS)
@@ -31,13 +32,13 @@ HINTS = ReadContext(ReadOptions(), max_bytes=8_000_000)
 
 
 def read(data):
-    data = gzip_bodies.decompress(data, HINTS) if data.startswith(gzip_bodies.MAGIC) else data
-    return sniff(data).read(data, HINTS)
+    data = compression.decompress(data, HINTS)
+    return read_body(data, None, HINTS)
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", ALL_WRITERS)
 def test_each_format_through_each_interface(server, stream, name):
-    data, path = WRITERS[name](FRAME), server.sources / stream.name
+    data, path = ALL_WRITERS[name](FRAME), server.sources / stream.name
     path.write_bytes(data)
     truth, model = two_pass(ROWS), es.fit(path)
     assert_eigenvalues(model.explained_variance, truth)
@@ -72,12 +73,12 @@ def test_any_table_in_any_format_reads_back_the_same(values, text):
 
 @settings(max_examples=600)
 @given(
-    st.sampled_from(list(WRITERS)),
+    st.sampled_from([name for name in ALL_WRITERS if name != "xlsx"]),
     st.lists(st.tuples(st.integers(0, 10**4), st.integers(0, 255)), max_size=3),
     st.integers(1, 2000),
 )
 def test_damaged_bytes_give_rows_or_a_clean_error(name, changes, length):
-    data = bytearray(WRITERS[name](FRAME[:3])[:length])
+    data = bytearray(ALL_WRITERS[name](FRAME[:3])[:length])
     for place, byte in changes:
         data[place % len(data)] = byte
     try:

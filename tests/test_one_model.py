@@ -17,7 +17,7 @@ from eigenstream_service import Client
 from eigenstream_service.cli import main
 from tests.answers import close, correlated, two_pass
 from tests.clusters import Cluster
-from tests.servers import ok
+from tests.servers import as_query, ok
 
 KEPT = 2
 _names = (f"one-model-{number}" for number in itertools.count())
@@ -65,10 +65,6 @@ def tables(draw):
 
 def as_text(frame):
     return frame.to_csv(index=False, na_rep="?")
-
-
-def as_query(options):
-    return {n: ",".join(map(str, v)) if isinstance(v, list) else v for n, v in options.items()}
 
 
 @pytest.mark.real_server

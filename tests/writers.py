@@ -1,15 +1,23 @@
 """One table, written in every format by libraries other than Eigenstream."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
+import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 from pyarrow import parquet
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 
 def arrow_bytes(table, new=pa.ipc.new_stream, compression=None):
@@ -37,6 +45,11 @@ def _csv(encoding="utf-8", **options):
     return lambda frame: frame.to_csv(index=False, **options).encode(encoding)
 
 
+def _workbook(frame):
+    frame.to_excel(file := io.BytesIO(), index=False, engine="openpyxl")
+    return file.getvalue()
+
+
 def _lines(frame):
     return "\n".join(map(json.dumps, frame.to_dict("records"))).encode()
 
@@ -48,6 +61,7 @@ WRITERS = {
     "unicode text": _csv("utf-16", sep="\t", lineterminator="\r\n"),
     "old mac csv": _csv(lineterminator="\r", quoting=csv.QUOTE_NONNUMERIC),
     "csv.gz": lambda frame: gzip.compress(_csv()(frame), 1),
+    "jsonl.zst": lambda frame: zstd.compress(_lines(frame)),
     "json": lambda frame: json.dumps(frame.to_dict("records"), indent=1).encode(),
     "json rows": lambda frame: json.dumps(
         {"columns": list(frame), "rows": frame.astype(object).values.tolist()}
@@ -58,6 +72,14 @@ WRITERS = {
     "feather": lambda frame: arrow_bytes(_arrow(frame), pa.ipc.new_file, "lz4"),
     "polars arrow": lambda frame: _polars(frame).write_ipc(None, compression="zstd").getvalue(),
     "parquet": lambda frame: parquet_bytes(_arrow(frame), row_group_size=3000),
+}
+
+
+#: With those that are too slow for many rows.
+ALL_WRITERS = WRITERS | {
+    "csv.bz2": lambda frame: bz2.compress(_csv()(frame)),
+    "csv.xz": lambda frame: lzma.compress(_csv()(frame)),
+    "xlsx": _workbook,
 }
 
 

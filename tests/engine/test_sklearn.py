@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from sklearn import datasets, decomposition
@@ -10,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-import eigenstream.sklearn
 from eigenstream.sklearn import PCA
-from tests.answers import F4, assert_eigenvalues, assert_exact, close, correlated
+from eigenstream.sklearn import estimator as estimator_module
+from tests.answers import F4, assert_eigenvalues, assert_exact, close, correlated, two_pass
 
 ROWS = correlated(200, 6) + 10
 ATTRIBUTES = [
@@ -73,9 +74,9 @@ def test_attributes_and_methods_match(whiten):
 
 
 def test_batches_of_any_size_are_exact_and_decomposed_only_when_read(monkeypatch):
-    calls, decompose = [], eigenstream.sklearn.decompose
+    calls, decompose = [], estimator_module.decompose
     monkeypatch.setattr(
-        eigenstream.sklearn, "decompose", lambda *a, **k: calls.append(1) or decompose(*a, **k)
+        estimator_module, "decompose", lambda *a, **k: calls.append(1) or decompose(*a, **k)
     )
     pca = PCA()
     for batch in np.split(ROWS, [1, 1, 2, 5, 150]):
@@ -154,3 +155,55 @@ def test_a_pipeline_is_tuned_as_with_the_original():
         for kind in (PCA, decomposition.PCA)
     ]
     close(*(search.cv_results_["mean_test_score"] for search in searches))
+
+
+def test_weights_are_judged_over_all_batches():
+    rows, weights = correlated(8, 3), np.array([5, 5, 5, 5, 0.5, 1.5, 0.5, 1.5])
+    for own, truth in (
+        (weights, two_pass(rows, weights)),
+        (2 * weights, two_pass(rows, None, 2 * weights)),
+    ):
+        batched = PCA().partial_fit(rows[:4], None, own[:4]).partial_fit(rows[4:], None, own[4:])
+        for pca in (batched, PCA().fit(rows, None, own)):
+            assert_eigenvalues(pca.explained_variance_, truth)
+
+
+def test_small_variances_beside_a_huge_one_are_scikit_learns():
+    rows = np.random.default_rng(0).normal(size=(500, 4)) * [1e7, 1, 1, 0.5]
+    ours, theirs = (
+        PCA(whiten=True).fit(rows),
+        decomposition.PCA(whiten=True, svd_solver="full").fit(rows),
+    )
+    close(ours.explained_variance_ / theirs.explained_variance_, 1, 1e-8)
+    close(ours.transform(rows), theirs.transform(rows), 1e-6)
+
+
+def test_components_may_be_flipped_or_assigned():
+    pca = PCA(2).fit(rows := correlated(30, 3))
+    scores = pca.transform(rows)
+    pca.components_[0] *= -1
+    close(pca.transform(rows), scores * [-1, 1])
+    pca.components_ = -pca.components_
+    close(pca.transform(rows), scores * [1, -1])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_minkas_estimate_is_scikit_learns(seed):
+    rows = correlated(200, 10, seed)[:, : seed + 1] @ correlated(
+        seed + 1, 10
+    ) + np.random.default_rng(9).normal(size=(200, 10))
+    assert PCA("mle").fit(rows).n_components_ == decomposition.PCA("mle").fit(rows).n_components_
+    assert PCA(0, iterated_power=3).fit_transform(rows).shape == (200, 0)
+
+
+def test_float32_stays_so_and_a_pickle_holds_no_moments():
+    pca = PCA(2).fit(rows := correlated(400, 300).astype("f4"))
+    assert {a.dtype for a in (pca.components_, pca.mean_, pca.explained_variance_)} == {rows.dtype}
+    stored = pickle.dumps(pca)
+    assert len(stored) < 8 * 300**2 / 10
+    close(pickle.loads(stored).transform(rows), pca.transform(rows))
+
+
+def test_its_model_knows_a_frames_names():
+    pca = PCA().fit(frame := pd.DataFrame(correlated(9, 3), columns=list("abc")))
+    close(pca.model_.project(frame[list("cab")]), pca.transform(frame))

@@ -22,10 +22,12 @@ LIBRARY = {
     es.decompose: (groups.FitOptions, set()),
     es.fit: (groups.SourceFitOptions, {"memory", "progress"}),
     es.Model.plot: (compose(groups.BulkOptions, groups.FigureOptions), set()),
+    es.inspect: (groups.SourceOptions, set()),
     **{getattr(es.Model, name): (op.bulk_options, {"labels"}) for name, op in OPERATIONS.items()},
+    es.Model.project: (OPERATIONS["project"].bulk_options, {"labels", "vector_column"}),
 }
 #: The client chooses the formats that travel, and none of them is CSV.
-_WIRE = {"header", "decimal"}
+_WIRE = set(option_fields(groups.LayoutOptions))
 #: Each method's route, and how its keywords differ from that route's options.
 CLIENT = {
     "add": ("POST", "chunks", _WIRE),
@@ -38,6 +40,8 @@ CLIENT = {
     "start_import": ("POST", "imports", {"source"}),
     "start_projection": ("POST", "projections", {"source", "target"}),
     **{name: ("POST", name, _WIRE | {"format", "labels"}) for name in OPERATIONS},
+    "project": ("POST", "project", _WIRE | {"format", "labels", "vector_column"}),
+    "inspect": ("POST", "inspect", set()),
 }
 
 

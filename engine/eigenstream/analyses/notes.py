@@ -13,6 +13,8 @@ from eigenstream.errors import listing, quote
 from eigenstream.moments.column_statistics import ColumnStatistics
 from eigenstream.options import Names
 
+LABELS_NOTE = "Left out as labels:"
+
 _DOMINANT_SHARE = 0.9
 _MOST_MARKERS = 3
 
@@ -60,7 +62,7 @@ def notes_on_reading(schema: Schema, findings: Findings, rows: int) -> Iterator[
         yield f"Columns left out for having no value: {len(masked):,} ({listing(masked, 3)})."
     # Those that may hold numbers come first, so that a long list cannot hide them.
     if labels := sorted(schema.labels, key=lambda name: not is_named_as_label(name)):
-        yield f"Left out as labels: {listing(labels, 20)}."
+        yield f"{LABELS_NOTE} {listing(labels, 20)}."
     if reading.skip_rows:
         yield f"Lines passed over above the table: {reading.skip_rows:,}."
     if reading.max_rows:

@@ -21,11 +21,12 @@ from eigenstream.moments.column_statistics import ColumnStatistics, statistics_o
 from eigenstream.moments.moments import Moments, group_of
 from eigenstream.options import FitOptions
 
-_SHARE_ROUNDING = 1e-12
+SHARE_ROUNDING = 1e-12
 #: Where variances differ by more than this, and an eigenvalue is under that share of the largest,
 #: a slower method finds digits that the usual one loses.
 _STEEP, _FEW_DIGITS = 1e4, 1e-8
 _MANY_COLUMNS = 400
+_AGREEMENT = 5e-14
 
 
 def model_of(moments: Moments, options: FitOptions) -> FittedModel:
@@ -63,8 +64,12 @@ def model_of(moments: Moments, options: FitOptions) -> FittedModel:
     # The last eigenvalue that there are rows for; or of many, the last that was asked for.
     last = min(len(varying), moments.rows - options.center)
     last = min(last, options.n_components or last) if len(varying) > _MANY_COLUMNS else last
-    if lacks_digits := is_steep and eigenvalues[last - 1] < _FEW_DIGITS * eigenvalues[0]:
-        eigenvalues, vectors = graded_spectrum(matrix, len(chosen))
+    is_refined = False
+    if is_steep and eigenvalues[last - 1] < _FEW_DIGITS * eigenvalues[0]:
+        refined = graded_spectrum(matrix, len(chosen))
+        # What is noise among the correlations may still show beside the largest eigenvalue.
+        if is_refined := bool(np.abs(refined[0] - eigenvalues).max() < _AGREEMENT * eigenvalues[0]):
+            eigenvalues, vectors = refined
 
     def axes(kept: int) -> np.ndarray:
         components = np.zeros((kept, len(chosen)))
@@ -72,7 +77,7 @@ def model_of(moments: Moments, options: FitOptions) -> FittedModel:
         return components
 
     found = statistics, options, scaling, eigenvalues, axes, len(chosen)
-    return assemble(*found, is_free_of_noise=bool(lacks_digits), schema=schema)
+    return assemble(*found, is_free_of_noise=is_refined, schema=schema)
 
 
 def check_enough_rows(statistics: ColumnStatistics) -> None:
@@ -100,7 +105,7 @@ def assemble(
     noise = 0 if is_free_of_noise else noise_share(width) * eigenvalues[0]
     above_noise = int(np.count_nonzero(eigenvalues > noise))
     rank = min(above_noise, group.rows - 1 if options.center else group.rows)
-    if (kept := _how_many(eigenvalues[:rank] / total, options)) > most_components:
+    if (kept := _how_many(eigenvalues[:rank] / total, options, statistics)) > most_components:
         size = f"{kept:,} components of {width:,} columns take {8e-6 * kept * width:,.0f} MB"
         raise TooLarge("memory_budget", f"{size}; give a smaller n_components, or raise memory")
     how.setdefault("schema", statistics.schema)
@@ -126,13 +131,15 @@ def assemble(
     )
 
 
-def _how_many(shares: np.ndarray, options: FitOptions) -> int:
+def _how_many(shares: np.ndarray, options: FitOptions, statistics: ColumnStatistics) -> int:
     rank = len(shares)
     if options.variance is not None and options.variance < 1:
-        short = np.cumsum(shares) < options.variance - _SHARE_ROUNDING
+        short = np.cumsum(shares) < options.variance - SHARE_ROUNDING
         return min(rank, int(short.sum()) + 1)
     if (options.n_components or 0) > rank:
         advice = "" if options.standardize else ", or standardize if the columns' scales differ"
+        if markers := list(statistics.findings.markers.values()):
+            advice = f", or if {markers[0]!r} means missing, name it in missing_values"
         raise Invalid(
             "too_many_components",
             f"n_components is {options.n_components}, but the rank is {rank}; "

@@ -1,6 +1,7 @@
 """Applying an operation to any source, with the result in the shape of that source."""
 
 import math
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -38,7 +39,7 @@ def apply_to(operation: Operation, model: FittedModel, data: Any, options: BulkO
         rows = data.reshape((1, -1)) if len(shape) == 1 else data
         values = on_matrix(rows, Table(np.empty(0)), apply)[0]
         return values[0] if len(shape) == 1 else values
-    batches = apply_to_source(operation, model, data, options, ignore)
-    tables = [table for batch in batches for table in batch.tables]
+    with closing(apply_to_source(operation, model, data, options, ignore)) as batches:
+        tables = [table for batch in batches for table in batch.tables]
     values = join_results(tables or [apply(as_table([]))]).values
     return values[0] if is_rows(data) and is_one_row(data) and len(values) == 1 else values

@@ -1,6 +1,7 @@
 """A source → Moments, by part."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -36,7 +37,9 @@ def accumulate_parts(
             raise Invalid("invalid_option", message)
         scan = changed(preparation, keeps_gaps=True)
         reduction = BatchReduction(scan, MeansWalk, merge_means, memory, progress)
-        if means := reduction.run(opener.batches(source)):
+        with closing(opener.batches(source)) as batches:
+            means = reduction.run(batches)
+        if means:
             schema, present = reduction.preparation.schema, means.masses > 0
             if schema and fixed is None and present.any():  # an empty column has no mean
                 preparation = changed(preparation, schema=(fixed := with_only(schema, present)))
@@ -49,7 +52,8 @@ def accumulate_parts(
         preparation = changed(preparation, schema=_unmasked(earlier[UNSPLIT].schema))
     totals = [earlier] if earlier else []
     parts = BatchReduction(preparation, MomentsWalk, merge_parts, memory, progress, save, totals)
-    return parts.run(opener.batches(source)) or {UNSPLIT: empty_moments(fixed or Schema())}
+    with closing(opener.batches(source)) as batches:
+        return parts.run(batches) or {UNSPLIT: empty_moments(fixed or Schema())}
 
 
 def _unmasked(schema: Schema) -> Schema:

@@ -1,6 +1,6 @@
 """A model applied to a whole source, a block at a time and in order."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -35,7 +35,7 @@ _BLOCK_NUMBERS = 2**22
 
 def apply_to_source(
     operation: Operation, model: FittedModel, source: Any, options: BulkOptions, progress: Progress
-) -> Iterator[Results]:
+) -> Generator[Results, None, None]:
     """Each batch's results. Use each up before asking for the next."""
     unlabelled, before = only(type(options), options, labels=()), 0
     grid, maps = model.schema.grid, []

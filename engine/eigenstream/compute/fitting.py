@@ -46,7 +46,8 @@ def fit_source(
             tiles = stacked(batches, preparation, options.absent_chunks, progress, stack)
             return fit_wide(tiles, analysis, memory, progress)
         if options.missing == "mean":
-            batches = source  # it is read twice
+            batches = source  # it is read twice, from its start
+            stack.close()
         elif not isinstance(batches, list):
             batches = _closing_each(batches, stack)
         again = replace(opener, keeper=None, insisted=None if batches is source else frozenset())

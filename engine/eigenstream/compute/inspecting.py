@@ -1,5 +1,6 @@
 """How rows would be read, judged from the first of them."""
 
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from eigenstream.data.findings import by_column, survey
 from eigenstream.data.labels import why_label
 from eigenstream.data.preparation import Preparation
 from eigenstream.data.schema import Schema, by_name, positions, respell
-from eigenstream.data.selection import refuse_text
+from eigenstream.data.selection import refuse_text, select_to_accumulate
 from eigenstream.data.tables import Table
 from eigenstream.errors import Invalid, Unreadable, error_location, listing, quote
 from eigenstream.io.sources.blocks import Block, Source
@@ -24,7 +25,7 @@ from eigenstream.options import RowOptions
 
 _SHOWN_ROWS, _SHOWN_COLUMNS = 5, 1000
 _MOST_NUMBERS = 2**21
-_MOST_REFUSALS = 5
+_MOST_REFUSALS = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +70,7 @@ class Inspection:
         lines = [
             f"Format   {self.format}{f' ({layout})' if layout else ''}",
             f"Rows     {self.rows_seen:,}{'' if self.is_whole else ' looked at, and more follow'}",
-            f"Columns  {len(self.columns):,}: {listing(self.columns, 20)}",
+            f"Columns  {len(self.columns):,}: {listing(self.columns, 15)}",
             *(f"Label    {quote(name)}: {why}" for name, why in list(self.labels.items())[:20]),
             f"Gaps     {gaps or 'none'}",
             "",
@@ -83,15 +84,15 @@ class Inspection:
 
 
 def inspect_source(source: Any, options: RowOptions, opener: Opener) -> Inspection:
-    batches = opener.batches(source)
-    for batch in batches:
-        with error_location(0, getattr(batch, "file", None)):
-            block, is_whole = _first_block(batch)
-        if block is not None:
-            with error_location(0, block.file):
-                found = inspect_table(block.table, options, _format_of(batch))
-            is_whole = is_whole and found.is_whole and next(batches, None) is None
-            return replace(found, is_whole=is_whole)
+    with closing(opener.batches(source)) as batches:
+        for batch in batches:
+            with error_location(0, getattr(batch, "file", None)):
+                block, is_whole = _first_block(batch)
+            if block is not None:
+                with error_location(0, block.file):
+                    found = inspect_table(block.table, options, _format_of(batch))
+                is_whole = is_whole and found.is_whole and next(batches, None) is None
+                return replace(found, is_whole=is_whole)
     raise Unreadable("empty_input", "the source has no rows")
 
 
@@ -141,6 +142,7 @@ def inspect_table(table: Table, options: RowOptions, format_name: str) -> Inspec
 def _layout(table: Table) -> dict[str, Any]:
     reading = table.reading
     found = {name: getattr(reading, name, None) for name in sorted(reading.options_taken())}
+    found["decimal"] = "comma" if reading.has_decimal_commas else reading.decimal
     found["variable"] = reading.variable or (table.grid and table.grid.variable) or None
     return {name: msgspec.to_builtins(v) for name, v in found.items() if v is not None}
 
@@ -169,6 +171,13 @@ def _refusals(
             refuse_text(table, place, schema.fields[place])
         except Invalid as error:
             found.append(f"A fit would refuse {error}.")
+    try:
+        if not found:
+            select_to_accumulate(table, options, schema).rows(table, options)
+    except Invalid as error:
+        if error.code == "column_not_found":
+            raise
+        found.append(f"A fit would refuse {error}.")
     if gaps and not found and options.missing == "error":
         found.append("A fit would refuse the gaps; say missing=drop or missing=mean.")
     return found

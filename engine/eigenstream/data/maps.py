@@ -61,6 +61,4 @@ def as_dataset(
             own = f"{grid.variable}_{name}" if len(maps) > 1 else name
             described = grid.attributes.get("") if name == "mean" else None
             variables[own] = dims, cells.of(values), described
-        return xarray.Dataset(
-            variables, coords, None if maps[1:] else maps[0].grid.attributes.get("")
-        )
+    return xarray.Dataset(variables, coords, None if maps[1:] else maps[0].grid.attributes.get(""))

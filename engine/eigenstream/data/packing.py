@@ -116,6 +116,8 @@ def _is_decimal(limit: Any) -> bool:
 
 def still_to_apply(attributes: Mapping[str, Any], encoding: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of an array that xarray has unpacked. It leaves the valid range as stored."""
+    if {"scale_factor", "add_offset", "_Unsigned"}.isdisjoint(encoding):
+        return dict(attributes)
     found, scale = dict(attributes), float(np.ravel(encoding.get("scale_factor", 1))[0])
     offset = float(np.ravel(encoding.get("add_offset", 0))[0])
     low, high = found.pop("valid_range", (None, None))

@@ -36,6 +36,7 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     separator: str | None = None
     #: Only if it was given, since that also allows grouped thousands.
     decimal: str | None = None
+    has_decimal_commas: bool = False
     skip_rows: int = 0
     header_rows: int = 0
     max_rows: int | None = None

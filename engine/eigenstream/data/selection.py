@@ -261,4 +261,9 @@ def refuse_text(table: Table, index: int, name: str) -> None:
 
 
 def _may_be_footer(table: Table, row: int) -> bool:
-    return "max_rows" in table.reading.options_taken() and bool(np.isnan(table.values[row]).all())
+    """A row with no number, if none follows or if its words differ as a second header's do."""
+    if "max_rows" not in table.reading.options_taken() or not np.isnan(table.values[row]).all():
+        return False
+    below = ~np.isnan(table.values[row:]).all(axis=0)
+    words = {cells[row] for cells in table.cells(np.flatnonzero(below)[:3].tolist())}
+    return len(words) != 1

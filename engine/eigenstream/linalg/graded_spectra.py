@@ -2,7 +2,7 @@
 
 The usual methods are accurate only beside the largest eigenvalue. Here the correlation matrix is
 factored, which tells the rank whatever the units, and the factor's singular values are found by
-one-sided Jacobi, which no scaling of its rows disturbs (Demmel and Veselić, 1992).
+one-sided Jacobi, which no scaling disturbs (Demmel and Veselić, 1992).
 """
 
 import numpy as np
@@ -22,16 +22,15 @@ def graded_spectrum(matrix: np.ndarray, width: int) -> tuple[np.ndarray, Leading
     scale = np.sqrt(matrix.diagonal())
     correlations = matrix / scale / scale[:, np.newaxis]
     np.fill_diagonal(correlations, 1)
-    # The largest eigenvalue, which sets the noise, is at most the largest row's sum.
-    noise = noise_share(width) * np.abs(correlations).sum(axis=1).max()
-    lower, pivots, rank, _ = lapack.dpstrf(correlations, noise, lower=True)
-    factor = np.empty((len(matrix), rank))
-    factor[pivots - 1] = np.tril(lower)[:, :rank]
-    factor *= scale[:, np.newaxis]
+    values, axes = np.linalg.eigh(correlations)
+    rank = int(np.count_nonzero(values > noise_share(width) * values[-1]))
+    factor = axes[:, -rank:] * np.sqrt(values[-rank:]) * scale[:, np.newaxis]
     failed = True
     if len(matrix) <= _MOST_FOR_JACOBI:
-        singular, vectors, _, work, _, failed = lapack.dgejsv(factor, joba=2, jobv=3, jobp=0)
-        singular = singular * (work[0] / work[1])
+        # As right singular vectors, the axes have even their smallest entries right.
+        square = np.pad(factor.T, ((0, len(matrix) - rank), (0, 0)))
+        singular, _, vectors, work, _, failed = lapack.dgejsv(square, joba=2, jobp=0)
+        singular = singular[:rank] * (work[0] / work[1])
     if failed:
         vectors, singular, _ = np.linalg.svd(factor, full_matrices=False)
         singular[singular < noise_share(width) * singular[0]] = 0

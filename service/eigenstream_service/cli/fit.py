@@ -7,7 +7,9 @@ from typing import Any
 import click
 
 from eigenstream import Model, fit
+from eigenstream.analyses.notes import LABELS_NOTE
 from eigenstream.compute.clusters import connected
+from eigenstream.errors import listing
 from eigenstream.model.fitted import variance_table
 from eigenstream.model.records import summary_of
 from eigenstream.options import SourceFitOptions
@@ -53,6 +55,8 @@ def _variance_table(model: Model) -> str:
         lines[0] += f"{model.passes:,} passes to a residual of {model.residual:.0e}"
     else:
         lines[0] += f"rank {model.rank:,}"
+    if model.schema.labels:
+        lines.append(f"Labels, left out: {listing(model.schema.labels, 20)}")
     lines += ["", f"{'':7}{'Variance':>13}{'Std. dev.':>13}{'Share':>9}{'Cumulative':>12}"]
     table = variance_table(model).values
     for number, (variance, share, cumulative) in enumerate(table, 1):
@@ -61,6 +65,6 @@ def _variance_table(model: Model) -> str:
         if number < _MOST_LINES or number == len(table):
             figures = f"{variance:13.7g}{variance**0.5:13.7g}{share:9.2%}{cumulative:12.2%}"
             lines.append(f"PC{number:<5}{figures}  {'█' * round(share * _BAR_WIDTH)}".rstrip())
-    if model.notes:
-        lines += ["", *(f"Note: {note}" for note in model.notes)]
+    if notes := [f"Note: {note}" for note in model.notes if not note.startswith(LABELS_NOTE)]:
+        lines += ["", *notes]
     return "\n".join(lines)

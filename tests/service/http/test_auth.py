@@ -53,7 +53,7 @@ def test_each_kind_of_token_allows_only_its_share(tmp_path):
         "EIGENSTREAM_INGEST_TOKEN": "i",
         "EIGENSTREAM_TOKEN": "a",
     }
-    applying = {"project", "reconstruct", "denoise", "diagnose", "figures", "report"}
+    applying = {"project", "reconstruct", "denoise", "diagnose", "figures", "report", "inspect"}
     with Server(tmp_path, **variables) as server:
         for route in ROUTES:
             action = route.path.rpartition("/")[2]

@@ -12,6 +12,7 @@ from eigenstream.data.packing import Packing
 from eigenstream.data.read_context import ReadContext
 from eigenstream.data.xarrays import data_arrays, header_of, is_xarray, packing_of, unpacked
 from eigenstream.io.sources.array_layouts import lay_out
+from eigenstream.io.sources.frames import is_frame
 from eigenstream.io.sources.groups.anndata_objects import (
     chosen_arrays,
     is_anndata,
@@ -30,9 +31,10 @@ def is_zarr(source: Any) -> bool:
 
 def is_array(source: Any) -> bool:
     """Or a group of them."""
-    if is_zarr(source) or is_xarray(source) or is_anndata(source):
+    if isinstance(source, np.ndarray) or is_zarr(source) or is_xarray(source) or is_anndata(source):
         return True
-    return hasattr(source, "shape") and hasattr(source, "dtype")
+    # A lazy frame would run its query to tell its shape.
+    return not is_frame(source) and hasattr(source, "shape") and hasattr(source, "dtype")
 
 
 def matrix_of(source: Any, context: ReadContext) -> Matrix:

@@ -1,7 +1,8 @@
 """Data frames other than pandas' own. Dask's become its tasks, and the rest come through Arrow."""
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -60,10 +61,13 @@ def _partition_fields(dataset: Any) -> Collection[str]:
     return {name for piece in fragments for name in get_partition_keys(piece.partition_expression)}
 
 
-def _tables(frame: Any, context: ReadContext, partitions: Collection[str]) -> Iterator[Table]:
-    for batch in _record_batches(frame):
-        with arrow_tables.reading("Arrow"):
-            yield from arrow_tables.in_blocks(batch, context, BLOCK_BYTES, partitions)
+def _tables(
+    frame: Any, context: ReadContext, partitions: Collection[str]
+) -> Generator[Table, None, None]:
+    with closing(_record_batches(frame)) as batches:
+        for batch in batches:
+            with arrow_tables.reading("Arrow"):
+                yield from arrow_tables.in_blocks(batch, context, BLOCK_BYTES, partitions)
 
 
 def _record_batches(frame: Any) -> Any:
@@ -74,7 +78,7 @@ def _record_batches(frame: Any) -> Any:
         is_scanner = not hasattr(frame, "scanner")
         # By default it reads 16 batches ahead in each of 4 files.
         scanner = frame if is_scanner else frame.scanner(batch_readahead=2, fragment_readahead=1)
-        return scanner.to_batches()
+        return scanner.to_reader()
     if nw.dependencies.is_polars_lazyframe(frame):
         return (
             batch for piece in frame.collect_batches() for batch in pa.table(piece).to_batches()
@@ -90,8 +94,10 @@ class FrameStream(Source):
     size, unit_bytes, starts = 1, 1, (0,)
     is_addressable, is_private = False, True
 
-    def __init__(self, tables: Iterator[Table]) -> None:
-        self._tables = tables
+    def __init__(self, tables: Generator[Table, None, None]) -> None:
+        self._tables: Iterator[Table] = tables
+        #: A database takes no other query until its stream is closed.
+        self.close = tables.close
 
     @property
     def is_small(self) -> bool:

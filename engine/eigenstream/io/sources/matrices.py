@@ -110,6 +110,8 @@ class Matrix(Source):
 
     def as_rows(self, values: Any) -> Any:
         layout = self.layout
+        if layout.order == [0, 1] and layout.features:
+            return values
         shape = (
             math.prod(values.shape[a] for a in axes) for axes in (layout.rows, layout.features)
         )

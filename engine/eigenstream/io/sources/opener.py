@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -20,10 +20,10 @@ from eigenstream.data.xarrays import is_xarray
 from eigenstream.errors import Invalid, Unreadable, error_location, quote
 from eigenstream.io.formats.compression import compression_of, decompress
 from eigenstream.io.sources.array_files import holds_arrays, matrix_at
-from eigenstream.io.sources.array_objects import is_array, matrix_of
+from eigenstream.io.sources.array_objects import is_array, is_zarr, matrix_of
 from eigenstream.io.sources.blocks import Source
 from eigenstream.io.sources.bodies import read_body
-from eigenstream.io.sources.frames import is_frame, open_frame
+from eigenstream.io.sources.frames import FrameStream, is_frame, open_frame
 from eigenstream.io.sources.matrices import PARALLEL_NUMBERS, Matrix
 from eigenstream.io.sources.side_by_side import paired, parts_of
 from eigenstream.io.sources.table_files import TableFile, TableFiles
@@ -50,14 +50,14 @@ class Opener:
         widest = MAX_FIELDS if is_cut_down else self.max_columns
         return ReadContext(self.options, self.schema or Schema(), widest)
 
-    def batches(self, source: Any) -> Iterator[Source | Table]:
+    def batches(self, source: Any) -> Generator[Source | Table, None, None]:
         return self._checked(lambda opener: opener._open(source), isinstance(source, Iterator))
 
     def sources(self, found: Iterable[Entry], is_alone: bool) -> Iterator[Source]:
         """Each array by itself, and files of tables that follow each other as one."""
         return self._checked(lambda opener: opener._sources(found, is_alone), is_once=False)
 
-    def _checked(self, open_with: Any, is_once: bool) -> Iterator[Any]:
+    def _checked(self, open_with: Any, is_once: bool) -> Generator[Any, None, None]:
         """An option must apply to some batch. Where it can be, that is known before any is read."""
         unused = set(insisted_on(vars(self.options)) if self.insisted is None else self.insisted)
         count = 0
@@ -82,7 +82,10 @@ class Opener:
             yield oriented(as_table(source, context), context)
         elif type(source) is not np.ndarray and is_frame(source):
             batch = open_frame(source, context)
-            yield oriented(batch, context) if isinstance(batch, Table) else batch
+            with ExitStack() as own:
+                if isinstance(batch, FrameStream):
+                    (self.keeper or own).callback(batch.close)
+                yield oriented(batch, context) if isinstance(batch, Table) else batch
         elif is_array(source):
             yield matrix_of(source, context)
         elif isinstance(source, Iterable) and not isinstance(source, bytes | io.IOBase):
@@ -157,9 +160,11 @@ def is_rows(source: Any) -> bool:
         if source and isinstance(source[0], str):  # a path, or the label that starts a row
             return 0 in map(_depth, source)
         return not source or _depth(source[0]) < 2
+    if is_xarray(source) or is_zarr(source):  # a Dataset is a Mapping too
+        return False
     if isinstance(source, Mapping):
         return True
-    if is_xarray(source) or (type(source) is not np.ndarray and is_frame(source)):
+    if type(source) is not np.ndarray and is_frame(source):
         return False
     return len(getattr(source, "shape", ())) == 1
 

@@ -162,7 +162,7 @@ def test_labels_keep_their_spelling():
         ("1,2\n3,4,5\n6,7,8\n", "ragged_rows", 1, None),
         ("p,2\nq,4,5\nr,7,8\n", "ragged_rows", 1, None),
         ("a,b,c\np,,\nq,4,5\n", "missing_value", 1, "b"),
-        ("a,b,c\nm,kg,s\n1,4,5\n", "not_a_number", 1, "a"),
+        ("a,b,c\nm,kg,s\n1,4,5\n", "ambiguous_header", None, None),
         ("y\n1,5\n2,5\n", "ragged_rows", None, None),
         ("a,mass\n1,2\n3,12..3\n", "not_a_number", 2, "mass"),
         ("a,b\n1,2\n3,NA\n", "missing_value", 2, "b"),

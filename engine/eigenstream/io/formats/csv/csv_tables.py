@@ -22,6 +22,7 @@ from eigenstream.io.formats.csv.cells import (
     NUMBER,
     Line,
     csv_text,
+    has_values,
     is_number,
     is_vector,
     lines,
@@ -264,5 +265,6 @@ def _explain(body: str, layout: CsvLayout) -> Exception:
         if len(line.cells) != layout.width:
             error = ragged(number, len(line.cells), layout.width)
             error.message += f", in {quote(line)}"
-            return _as_footer(error)
+            is_last = next(rows, None) is None
+            return _as_footer(error) if is_last or not has_values(line.cells) else error
     return Unreadable("unreadable_csv", "a line is longer than 16 MB, or holds only separators")

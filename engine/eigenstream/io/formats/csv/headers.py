@@ -133,7 +133,10 @@ def _is_apart(line: Cells, rows: list[Cells], places: list[int]) -> bool:
     """Whether most of its numbers are ten times as far from their columns as those are wide."""
     some, apart = places[:: max(1, len(places) // 20)], 0
     for place in some:
-        if others := [number for row in rows for number in _numbers(row, [place])]:
+        # The first few rows may be more of the header.
+        if others := [
+            number for row in rows[len(rows) // 8 :] for number in _numbers(row, [place])
+        ]:
             (own,), low, high = _numbers(line, [place]), min(others), max(others)
             apart += max(low - own, own - high) > 10 * (high - low) > 0
     return 2 * apart > len(some)

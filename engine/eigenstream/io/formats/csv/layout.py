@@ -18,7 +18,7 @@ from eigenstream.io.formats.csv.cells import (
 )
 from eigenstream.io.formats.csv.headers import check_first_rows, is_header, with_row_names_header
 from eigenstream.io.formats.csv.separators import find_separator, sample_of, usual_width
-from eigenstream.io.formats.csv.titles import preamble_length
+from eigenstream.io.formats.csv.titles import preamble_length, refuse_second_table
 from eigenstream.options import ApplyOptions, Names
 
 #: A row with no value, as Eigenstream writes it.
@@ -68,6 +68,7 @@ def find_layout(text: str, context: ReadContext, format_name: str = "csv") -> Cs
         format_name,
         separator=separator if is_csv else None,
         decimal=decimal if is_csv else None,
+        has_decimal_commas=is_csv and mark == ",",
         skip_rows=first.number,
         header_rows=header_rows,
         max_rows=options.max_rows,
@@ -90,6 +91,8 @@ def _table_in(
         return known, remembered.header_rows, len(known[0].cells)
     width = usual_width(sample)
     check_width(width, context.max_columns)
+    if options.skip_rows is None and options.max_rows is None and header is not False:
+        refuse_second_table(sample)
     if header is not False:
         sample = with_row_names_header(sample, text, separator, width)
     if options.skip_rows is None:
@@ -136,9 +139,7 @@ def _misfit(sample: list[Line], width: int, separator: str) -> Invalid:
         message = f"{count} values where {width} were expected, in {quote(first)}; {advice}"
         return Invalid("ragged_rows", message, 1)
     message = f"the header has {count} names, but rows have {width} values"
-    if place > 1 and len(sample[1].cells) == count:
-        advice += f"; if it ends above that line, say max_rows={place - 1}"
-    elif separator == "," and count < width <= 2 * count and _are_halves(sample[place:], width):
+    if separator == "," and count < width <= 2 * count and _are_halves(sample[place:], width):
         advice = "if commas are decimal marks, say decimal=comma"
     return Invalid("ragged_rows", f"{message}; {advice}")
 

@@ -1,9 +1,9 @@
-"""Telling the titles and comments above a table from its own lines."""
+"""Telling the titles and comments above a table, and other tables, from its own lines."""
 
 from itertools import groupby, pairwise
 
 from eigenstream.errors import Invalid
-from eigenstream.io.formats.csv.cells import Line, has_values, is_value
+from eigenstream.io.formats.csv.cells import Line, has_values, is_numeric, is_value
 
 
 def preamble_length(sample: list[Line], width: int, header: bool | None) -> int:
@@ -20,7 +20,6 @@ def preamble_length(sample: list[Line], width: int, header: bool | None) -> int:
             break
     else:
         count = len(sample) - 1
-    _refuse_table(sample[:count], sample[count])
     return count
 
 
@@ -40,17 +39,25 @@ def _fills(cells: list[str], width: int) -> bool:
     return len(cells) == width and (sum(map(bool, cells)) > (width + 1) // 2 or not cells[0])
 
 
-def _refuse_table(titles: list[Line], table: Line) -> None:
-    """Lines of several numbers each, under names, are a table of their own and no titles."""
+def refuse_second_table(sample: list[Line]) -> None:
+    """Rows of numbers under names, and then new names after an empty line or of another width."""
+    lines = [line for line in sample if not line.is_comment]
+    runs = [(is_data, list(run)) for is_data, run in groupby(lines, _has_several_numbers)]
+    for (_, above), (is_data, rows), (_, names), (_, more) in zip(
+        runs, runs[1:], runs[2:], runs[3:], strict=False
+    ):
+        first, second = above[-1], names[-1]
+        is_apart = names[0].number > rows[-1].number + 1 or len(second.cells) != len(first.cells)
+        are_headers = all(
+            len(line.cells) == len(below[0].cells) and not has_values(line.cells)
+            for line, below in ((first, rows), (second, more))
+        )
+        if is_data and len(rows) > 1 and is_apart and are_headers:
+            advice = f"say skip_rows={first.number} and max_rows={len(rows)} for the first"
+            advice += f", or skip_rows={second.number} for the second"
+            raise Invalid("ambiguous_header", f"there are two tables; {advice}")
 
-    def numbers(line: Line) -> int:
-        return 0 if line.is_comment else sum(map(is_value, line.cells))
 
-    place = 0
-    for count, group in groupby(titles, numbers):
-        length = len(list(group))
-        if count > 1 and length > 1 and place:
-            first = f"skip_rows={titles[place - 1].number} and max_rows={length}"
-            message = f"there are two tables; say {first} for the first, or"
-            raise Invalid("ambiguous_header", f"{message} skip_rows={table.number} for the second")
-        place += length
+def _has_several_numbers(line: Line) -> bool:
+    numbers = filter(is_numeric, line.cells)
+    return next(numbers, None) is not None and next(numbers, None) is not None

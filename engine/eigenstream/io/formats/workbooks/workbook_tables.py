@@ -44,7 +44,8 @@ def read(data: bytes, context: ReadContext) -> Table:
     # -P keeps this folder off the path, where its neighbours could hide other modules.
     command = [sys.executable, "-P", sheet_text.__file__, str(memory), str(most), choice]
     done = subprocess.run(command, input=data, capture_output=True, check=False)
-    if done.returncode == sheet_text.TOO_LARGE or b"memory allocation" in done.stderr:
+    is_too_large = b"memory allocation" in done.stderr or b"limit exceeded" in done.stderr
+    if done.returncode == sheet_text.TOO_LARGE or is_too_large:
         raise _too_large(most)
     if done.returncode:
         cause = quote(done.stderr.decode(errors="replace").strip().rpartition("\n")[2])

@@ -46,17 +46,17 @@ class HdfFile:
         try:
             module = import_module(library)
         except ImportError:
-            raise needs_extra(
-                "NetCDF-4 or HDF5" if library == "h5py" else name, self.format
-            ) from None
+            error = needs_extra(name, self.format)
+            error.message += ", or for NetCDF-4 the extra [netcdf]" * (library == "h5py")
+            raise error from None
         opener = module.File if self.format == "hdf5" else module.Dataset
         try:
             with LIBRARY_LOCK, opener(os.fspath(self.path), "r") as file:
                 yield file
         except EigenstreamError:
             raise
-        except Exception as error:  # their C libraries report damage in many ways
-            cause = str(error).replace(os.fspath(self.path), "")[:200]
+        except Exception as damage:  # their C libraries report it in many ways
+            cause = str(damage).replace(os.fspath(self.path), "")[:200]
             message = f"the {name} data is damaged, cut short or being written: {cause}"
             raise Unreadable(f"unreadable_{self.format}", message) from None
 
@@ -96,9 +96,9 @@ class HdfTree(Tree):
         self.format, self._nodes, self._unwritten = "netcdf", {}, set()
         with (file := HdfFile(path, "netcdf")).opened() as root:
             self._walk_netcdf(file, root, "")
-        if is_classic and os.path.getsize(path) < _least_classic_size(self._nodes):
-            # netCDF4 would read zeros past the end.
-            raise Unreadable("unreadable_netcdf", "the NetCDF file is cut short")
+            if is_classic and os.path.getsize(path) < _least_classic_size(root):
+                # netCDF4 would read zeros past the end.
+                raise Unreadable("unreadable_netcdf", "the NetCDF file is cut short")
 
     def node(self, path: str) -> Node | None:
         return self._nodes.get(path)
@@ -183,12 +183,20 @@ def _reaches_outside(name: str) -> Unsupported:
     return Unsupported("unsupported_source", message)
 
 
-def _least_classic_size(nodes: dict[str, Node]) -> int:
-    """The data, and the names and attributes in the header before it."""
-    size = 32
-    for node in nodes.values():
-        for key, value in node.attributes.items():
-            size += 12 + len(key) + (len(value) if isinstance(value, str) else np.size(value))
-        if node.values is not None:
-            size += 28 + len(node.path) + math.prod(node.values.shape) * node.values.dtype.itemsize
-    return size
+def _least_classic_size(root: Any) -> int:
+    """The header, field by field as the classic formats lay it out, and then the data."""
+    count = 8 if root.data_model == "NETCDF3_64BIT_DATA" else 4
+    offset = 4 if root.data_model == "NETCDF3_CLASSIC" else 8
+
+    def counted(value: Any) -> int:
+        size = len(value) if isinstance(value, str) else np.asarray(value).nbytes
+        return count + size + -size % 4
+
+    def attributes(owner: Any) -> int:
+        return 4 + count + sum(counted(key) + 4 + counted(v) for key, v in vars(owner).items())
+
+    size = 12 + 3 * count + attributes(root) + sum(counted(dim) + count for dim in root.dimensions)
+    for name, variable in root.variables.items():
+        size += counted(name) + count * (2 + variable.ndim) + attributes(variable) + 4 + offset
+        size += math.prod(variable.shape) * variable.dtype.itemsize
+    return int(size)

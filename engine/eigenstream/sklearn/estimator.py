@@ -1,7 +1,7 @@
-"""A scikit-learn estimator. It needs the extra [sklearn]."""
+"""PCA with scikit-learn's interface."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -9,54 +9,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from eigenstream.analyses.dimension import most_likely_dimension
+from eigenstream.analyses.pca import SHARE_ROUNDING
 from eigenstream.api.functions import accumulate, decompose, fit
 from eigenstream.api.model import Model
 from eigenstream.compute.wide.choice import choose
 from eigenstream.data.rows import Rows, checked_weights
-from eigenstream.data.schema import numbered, plain_schema
+from eigenstream.data.schema import made_distinct, numbered, plain_schema
 from eigenstream.data.tables import MAX_COLUMNS, check_values, check_width
 from eigenstream.errors import EigenstreamError, Invalid, NotPossible
 from eigenstream.linalg.sparse_rows import as_csr, is_sparse
 from eigenstream.moments.accumulator import Accumulator, blas_for_one_walk
 from eigenstream.moments.column_statistics import statistics_of
-from eigenstream.moments.moments import Moments, empty_moments
 from eigenstream.options import FitOptions
-
-__all__ = ["PCA"]
-
-
-@dataclass(frozen=True)
-class _Result:
-    #: None if no column varies.
-    model: Model | None
-    rows: int
-    mean: np.ndarray
-    variances: np.ndarray
-    #: The model's axes, and then any that were asked for beyond its rank.
-    components: np.ndarray
-    explained: np.ndarray
-
-
-class _State:
-    """Reading a result changes this, and so leaves the estimator's own attributes as they were."""
-
-    def __init__(self, width: int) -> None:
-        self.schema = plain_schema(numbered("x", width))
-        #: None after a fit that was too wide for Moments.
-        self.moments: Moments | None = empty_moments(self.schema)
-        self.accumulator: Accumulator | None = None
-        self.result: _Result | None = None
-
-    def total(self) -> Moments:
-        assert self.moments is not None
-        if self.accumulator is not None:
-            self.moments, self.accumulator = self.moments + self.accumulator.finish(), None
-        return self.moments
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self.accumulator is not None:  # it may hold a few rows as they came
-            self.total()
-        return vars(self)
+from eigenstream.sklearn.state import Result, State, are_whole
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -64,11 +30,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     Parameters
     ----------
-    n_components : int, float or None
-        How many to keep, or a share of the variance between 0 and 1. By default, all.
+    n_components : int, float, "mle" or None
+        How many to keep; a share of the variance between 0 and 1; or Minka's estimate. By default,
+        all.
     whiten : bool
         Give scores unit variance.
-    svd_solver, tol, random_state, copy, batch_size
+    svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer
+    random_state, copy, batch_size
         Taken so that scikit-learn's callers keep working. They have no effect.
 
     Examples
@@ -80,11 +48,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def __init__(
         self,
-        n_components: float | None = None,
+        n_components: float | str | None = None,
         *,
         whiten: bool = False,
         svd_solver: str = "auto",
         tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
         random_state: Any = None,
         copy: bool = True,
         batch_size: int | None = None,
@@ -93,6 +64,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.whiten = whiten
         self.svd_solver = svd_solver
         self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
         self.copy = copy
         self.batch_size = batch_size
@@ -100,16 +74,24 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Whole-numbered weights count as repeats of their rows, and others as importance."""
         values = self._checked(X, reset=True, ensure_min_samples=2)
-        (count, width), weighing = values.shape, _weighing(sample_weight, values.shape[0])
-        wanted, state = self._wanted(width), _State(width)
+        (count, width), weights = values.shape, _weights(sample_weight, values.shape[0])
+        wanted, state = self._wanted(width), self._new_state(values)
+        if weights is None and wanted.get("n_components", 0) > count:
+            message = f"n_components={self.n_components} must be at most n_samples={count}"
+            raise Invalid("too_many_components", message)
+        state.note_weights(weights)
         if choose(count, width, FitOptions(**wanted), None) == "moments":
-            state.moments = accumulate(values, **weighing)
-            state.result = self._decomposed(state.moments)
+            state.moments = replace(accumulate(values, weights=weights), schema=state.schema)
+            state.result = self._decomposed(state)
         else:
             state.moments = None
-            model = _up_to_the_rank(lambda **options: fit(values, **weighing, **options), wanted)
+            weighing = {
+                "counts" if weights is not None and are_whole(weights) else "weights": weights
+            }
+            model = self._chosen(lambda **options: fit(values, **weighing, **options), width)  # type: ignore[arg-type]
+            model = replace(model, schema=state.schema, columns=state.schema.columns)
             assert model.variances is not None
-            state.result = self._completed(model, model.rows, model.mean, model.variances)
+            state.result = self._completed(state, model, model.rows, model.mean, model.variances)
         self._state = state
         return self
 
@@ -123,42 +105,49 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 if accumulator.try_add(X):
                     return self
         values = self._checked(X, reset=is_first, ensure_min_samples=int(is_first))
-        rows = Rows(values, **_weighing(sample_weight, values.shape[0]))
+        rows = Rows(values, _weights(sample_weight, values.shape[0]))
         if is_first:
             check_width(values.shape[1], MAX_COLUMNS)
             self._wanted(values.shape[1])
-        state = _State(values.shape[1]) if is_first else self._state
+        state = self._new_state(values) if is_first else self._state
         if state.moments is None:
             message = "that fit was too wide to keep Moments; use partial_fit from the first batch"
             raise NotPossible("no_moments", message)
         state.accumulator = state.accumulator or Accumulator(state.schema)
         with blas_for_one_walk(values.shape[1]):
             state.accumulator.add(rows)
-        state.result, self._state = None, state
+        state.note_weights(rows.weights)
+        state.result, state.is_incremental, self._state = None, True, state
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         result, values = self._result, self._checked(X, reset=False, checks_values=False)
+        model = result.model if result.has_own_axes else None
         scores: Any
         try:
-            scores = (
-                result.model.project(values) if result.model else np.empty((values.shape[0], 0))
-            )
+            scores = model.project(values) if model else np.empty((values.shape[0], 0))
         except Invalid:
             self._checked(X, reset=False)  # for scikit-learn's own words, if they apply
             raise
-        if len(idle := result.components[scores.shape[1] :]):
-            scores = np.hstack([scores, values @ idle.T - result.mean @ idle.T])
+        if len(others := result.components[scores.shape[1] :].astype(np.float64)):
+            values = values if model else self._checked(X, reset=False)
+            # Subtracting first keeps the digits under a large offset, but would fill sparse rows.
+            rest = (
+                values @ others.T - result.mean @ others.T
+                if is_sparse(values)
+                else (values - result.mean) @ others.T
+            )
+            scores = np.hstack([scores, rest])
         if self.whiten:  # an axis of no variance has only noise to scale up
             deviations = np.sqrt(result.explained)
             scores = np.divide(scores, deviations, np.zeros(scores.shape), where=deviations > 0)
         return np.asarray(scores, np.float32 if values.dtype == np.float32 else np.float64)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        result, scores = self._result, check_array(X)
-        scores = scores * np.sqrt(result.explained) if self.whiten else scores
+        result, scores = self._result, check_array(X, ensure_min_features=0)
+        scores = scores * np.sqrt(self.explained_variance_) if self.whiten else scores
         rows: np.ndarray = scores @ result.components + result.mean
-        return rows
+        return rows.astype(np.result_type(scores, result.components), copy=False)
 
     def get_covariance(self) -> np.ndarray:
         """That of probabilistic PCA: the components, and `noise_variance_` in other directions."""
@@ -172,7 +161,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood under probabilistic PCA."""
         precision, values = self.get_precision(), self._checked(X, reset=False)
-        centred = np.asarray(values - self.mean_)
+        centred = np.asarray(values - self._result.mean)
         sign, log_determinant = np.linalg.slogdet(precision)
         constant = len(precision) * np.log(2 * np.pi) - (log_determinant if sign > 0 else -np.inf)
         scores: np.ndarray = -0.5 * (np.einsum("ij,ij->i", centred @ precision, centred) + constant)
@@ -185,34 +174,39 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def components_(self) -> np.ndarray:
         return self._result.components
 
+    @components_.setter
+    def components_(self, axes: Any) -> None:
+        axes, result = np.asarray(axes), self._result
+        self._state.result = replace(
+            result, components=axes, explained=result.explained[: len(axes)]
+        )
+
     @property
     def explained_variance_(self) -> np.ndarray:
-        return self._result.explained
+        return self._typed(self._result.explained)
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
-        return np.asarray(self.explained_variance_ / (self._result.variances.sum() or 1))
+        return self._typed(self._result.explained / (self._result.variances.sum() or 1))
 
     @property
     def singular_values_(self) -> np.ndarray:
-        values: np.ndarray = np.sqrt(self.explained_variance_ * (self.n_samples_ - 1))
-        return values
+        return self._typed(np.sqrt(self._result.explained * (self.n_samples_ - 1)))
 
     @property
     def noise_variance_(self) -> float:
         result = self._result
         others = min(result.rows, len(result.mean)) - len(result.explained)
-        left_out = float(result.variances.sum() - result.explained.sum())
-        return max(left_out, 0) / others if others > 0 else 0.0
+        return result.left_out / others if others > 0 else 0.0
 
     @property
     def mean_(self) -> np.ndarray:
-        return self._result.mean
+        return self._typed(self._result.mean)
 
     @property
     def var_(self) -> np.ndarray:
         """Over n, as in `IncrementalPCA`."""
-        return np.asarray(self._result.variances * (1 - 1 / self._result.rows))
+        return self._typed(self._result.variances * (1 - 1 / self._result.rows))
 
     @property
     def n_components_(self) -> int:
@@ -223,7 +217,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         check_is_fitted(self)
         return self._state.result.rows if self._state.result else self._state.total().rows
 
-    n_samples_ = n_samples_seen_
+    @n_samples_seen_.setter
+    def n_samples_seen_(self, count: float) -> None:
+        if count != self.n_samples_seen_:
+            raise Invalid("invalid_option", "the count of rows is the data's; use sample_weight")
+
+    @property
+    def n_samples_(self) -> int:
+        return self.n_samples_seen_
 
     @property
     def model_(self) -> Model | None:
@@ -244,11 +245,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return self.n_components_
 
     @property
-    def _result(self) -> _Result:
+    def _result(self) -> Result:
         check_is_fitted(self)
         state = self._state
-        state.result = state.result or self._decomposed(state.total())
+        state.result = state.result or self._decomposed(state)
         return state.result
+
+    def _typed(self, values: np.ndarray) -> np.ndarray:
+        return values.astype(self._state.dtype, copy=False)
+
+    def _new_state(self, values: Any) -> State:
+        names = tuple(getattr(self, "feature_names_in_", ())) or numbered("x", values.shape[1])
+        return State(plain_schema(made_distinct(names)), values.dtype)
 
     def _is_plain(self, X: Any) -> bool:
         """scikit-learn's checks outlast a batch's arithmetic, so plain arrays skip them."""
@@ -277,31 +285,48 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
 
     def _wanted(self, width: int) -> dict[str, Any]:
         wanted = self.n_components
-        if wanted is None:
+        if wanted is None or wanted == "mle":
             return {}
-        if isinstance(wanted, Integral) and not isinstance(wanted, bool) and 1 <= wanted <= width:
-            return {"n_components": int(wanted)}
+        if isinstance(wanted, Integral) and not isinstance(wanted, bool) and 0 <= wanted <= width:
+            return {"n_components": max(1, int(wanted))}
         if isinstance(wanted, Real) and 0 < wanted < 1:
-            return {"variance": float(wanted)}
-        rule = f"None, a share between 0 and 1, or a whole number from 1 to n_features={width}"
+            # scikit-learn's share must be passed, where Eigenstream's need only be reached.
+            return {"variance": min(1.0, float(wanted) + 2 * SHARE_ROUNDING)}
+        rule = f'None, "mle", a share between 0 and 1, or a whole number up to n_features={width}'
         raise Invalid("invalid_option", f"n_components={wanted!r} must be {rule}")
 
-    def _decomposed(self, moments: Moments) -> _Result:
+    def _chosen(self, fitting: Callable[..., Model], width: int) -> Model:
+        model = _up_to_the_rank(fitting, self._wanted(width))
+        if self.n_components != "mle":
+            return model
+        if model.rows < width:
+            message = "n_components='mle' is only supported if n_samples >= n_features"
+            raise Invalid("invalid_option", message)
+        known = np.pad(model.explained_variance, (0, width - model.n_components))
+        return fitting(n_components=most_likely_dimension(known, model.rows))
+
+    def _decomposed(self, state: State) -> Result:
+        moments = state.total()
         variances, model = statistics_of(moments).variances, None
         if variances.any():
-            wanted = self._wanted(len(variances))
-            model = _up_to_the_rank(lambda **options: decompose(moments, **options), wanted)
-        return self._completed(model, moments.rows, moments.mean, variances)
+            model = self._chosen(lambda **options: decompose(moments, **options), len(variances))
+        return self._completed(state, model, moments.rows, moments.mean, variances)
 
     def _completed(
-        self, model: Model | None, rows: int, mean: np.ndarray, variances: np.ndarray
-    ) -> _Result:
-        width = len(mean)
+        self, state: State, model: Model | None, rows: int, mean: np.ndarray, variances: np.ndarray
+    ) -> Result:
+        width, model = len(mean), None if self.n_components == 0 else model
         axes = model.components if model else np.empty((0, width))
-        wanted = self._wanted(width)
-        count = wanted.get("n_components", max(1, len(axes)) if wanted else min(rows, width))
+        count = min(rows, width) if self.n_components is None else max(1, len(axes))
+        count = int(self.n_components) if isinstance(self.n_components, Integral) else count
         explained = np.zeros(count)
         explained[: len(axes)] = model.explained_variance if model else 0
+        # The difference of the totals would lose what is small beside the largest.
+        left_out = (
+            model.eigenvalues[len(axes) : model.rank].sum()
+            if model and model.rank is not None
+            else variances.sum() - explained.sum()
+        )
         if count > len(axes):
             # Fixed vectors, made orthogonal to the data, so that like data gets like axes.
             idle = np.random.default_rng(0).standard_normal((count - len(axes), width))
@@ -309,7 +334,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
                 idle = np.linalg.qr((idle - (idle @ axes.T) @ axes).T)[0].T
             idle *= np.sign(np.take_along_axis(idle, np.abs(idle).argmax(axis=1)[:, None], 1))
             axes = np.vstack([axes, idle])
-        return _Result(model, rows, mean, variances, axes, explained)
+        components = np.array(axes, state.dtype)
+        return Result(
+            model, rows, mean, variances, components, explained, max(0.0, float(left_out))
+        )
 
 
 def _up_to_the_rank(fitting: Callable[..., Model], wanted: dict[str, Any]) -> Model:
@@ -321,9 +349,9 @@ def _up_to_the_rank(fitting: Callable[..., Model], wanted: dict[str, Any]) -> Mo
         return fitting()
 
 
-def _weighing(sample_weight: Any, count: int) -> dict[str, Any]:
+def _weights(sample_weight: Any, count: int) -> np.ndarray | None:
     if sample_weight is None:
-        return {}
+        return None
     given = np.asarray(sample_weight)
     weights = checked_weights(np.full(count, given) if given.ndim == 0 else given)
     if len(weights) != count:
@@ -334,5 +362,4 @@ def _weighing(sample_weight: Any, count: int) -> dict[str, Any]:
         raise Invalid(
             "invalid_weight", "every sample weight is zero; at least one must be positive"
         )
-    is_whole = (weights == np.floor(weights)).all() and weights.max(initial=0) <= 1e15
-    return {"counts" if is_whole else "weights": weights}
+    return weights
