@@ -3,7 +3,7 @@ FROM python:3.13-slim
 COPY pyproject.toml README.md /source/
 COPY engine /source/engine
 COPY service /source/service
-RUN pip install --no-cache-dir '/source[cluster,postgres,s3]' \
+RUN pip install --no-cache-dir '/source[cluster,delta,netcdf,postgres,s3]' \
     && rm -r /source \
     && useradd --uid 10001 eigenstream \
     && install -d -m 700 -o eigenstream /data

@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 EIGENSTREAM_PORT ?= 8000
 export EIGENSTREAM_PORT
 
-.PHONY: run test test-long lint bench docs
+.PHONY: run test test-long test-peers test-lowest fuzz lint bench docs
 
 run: $(VENV)/.installed sample.csv
 	@printf '\nTry these in another terminal, in this folder:\n\n'
@@ -18,6 +18,21 @@ test: $(VENV)/.installed-test
 
 test-long: $(VENV)/.installed-test
 	$(BIN)/pytest -q -s --long tests/faults tests/service/streams/test_stateful.py $(ARGS)
+
+test-peers: $(VENV)/.installed-test $(VENV)/.installed-bench
+	$(BIN)/pytest -q tests/test_peers.py $(ARGS)
+
+# The test extra names no versions, so it is left to the resolver's usual choice.
+test-lowest: $(VENV)/.installed-test
+	$(BIN)/pip install --quiet uv
+	$(BIN)/python tests/project/lowest_versions.py > $(VENV)/lowest.txt
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/lowest
+	$(BIN)/uv pip install --quiet --python $(VENV)/lowest -c $(VENV)/lowest.txt -e '.[all,test]'
+	$(VENV)/lowest/bin/pytest -q -n 2 engine tests/engine $(ARGS)
+
+fuzz: $(VENV)/.installed-test $(VENV)/.installed-fuzz
+	for parser in csv json parquet arrow npy zarr; do \
+	  $(BIN)/python -m tests.faults.fuzzing $$parser -max_total_time=600 $(ARGS) || exit; done
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

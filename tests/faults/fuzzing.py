@@ -91,6 +91,7 @@ def main(parser, *flags):
     known, seeds = PARSERS[parser]
     records._FEWEST_RECORDS = 2
     warnings.simplefilter("error", RuntimeWarning)
+    warnings.filterwarnings("ignore", "invalid value encountered in cast")  # a signalling NaN
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds):
             for choice in range(len(OPTIONS)):

@@ -98,6 +98,11 @@ def test_command_line_examples_run(folder, page):
     assert blocks("docs/guides/fit-a-file.md", "text")[0] in printed
 
 
+def test_the_messy_file_is_read_as_its_guide_shows(folder):
+    page = "docs/guides/read-a-messy-file.md"
+    assert blocks(page, "text")[0] in shell("\n".join(blocks(page, "sh")), folder)
+
+
 def test_http_examples_run(folder):
     pages = [f"docs/{p}.md" for p in ("http", "live-streams", "figures", "guides/serve-a-model")]
     script = "\n".join(block for page in pages for block in blocks(page, "sh"))

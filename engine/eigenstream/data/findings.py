@@ -99,6 +99,8 @@ def counters_in(values: np.ndarray) -> list[int]:
     found = []
     for index in np.flatnonzero(rising % max(1, len(first) - 1) == 0)[:_MOST_SUSPECTS].tolist():
         column = values[:10_000, index].astype(np.float64)
+        if not (np.abs(column) < 1e300).all():
+            continue
         steps = np.diff(column) * (1 if rising[index] else -1)
         least = 4 if (steps == 1).all() else _AXIS_ROWS if (column % 1).any() else _COUNTER_ROWS
         if len(column) >= least and (steps > 0).all():

@@ -100,6 +100,7 @@ def _table_in(
         if len(above) < len(sample) and all(len(line.cells) != width for line in above):
             sample = sample[len(above) :]
         sample = sample[preamble_length(sample, width, header) :]
+        width = width if any(len(line.cells) == width for line in sample) else usual_width(sample)
     if len(sample[0].cells) != width:
         raise _misfit(sample, width, separator)
     if options.header_rows is not None:
