@@ -7,14 +7,19 @@ import subprocess
 import fsspec
 import httpx
 import pytest
+import xarray
 import zarr
 from click.testing import CliRunner
+from deltalake import write_deltalake
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
 
 import eigenstream as es
 from eigenstream_service.cli import main
 from tests.answers import assert_eigenvalues, assert_exact, correlated, two_pass
 from tests.clusters import Cluster
-from tests.servers import EIGENSTREAM, Server, eventually, free_port, refused
+from tests.servers import EIGENSTREAM, Server, eventually, free_port, listening, refused
 from tests.writers import WRITERS, labelled
 
 ROWS = correlated(300_000, 4)
@@ -75,8 +80,13 @@ def test_zarr_and_tables_on_s3(bucket, tmp_path):
     frame = labelled(ROWS)
     bucket.pipe("lab/open/parts/0.csv", WRITERS["csv"](frame[:200_000]))
     bucket.pipe("lab/open/parts/1.parquet", WRITERS["parquet"](frame[200_000:]))
+    xarray.DataArray(ROWS, name="v").to_netcdf(tmp_path / "a.nc")
+    write_deltalake(tmp_path / "table", frame[:9])
+    write_deltalake(tmp_path / "table", frame, mode="overwrite")
+    for name in ("a.nc", "table"):
+        bucket.put(str(tmp_path / name), f"lab/open/{name}", recursive=True)
     truth = two_pass(ROWS)
-    for source in ("a.zarr", "a.zip", "parts", "parts/*"):
+    for source in ("a.zarr", "a.zip", "parts", "parts/*", "a.nc", "table"):
         assert_exact(es.accumulate(f"s3://lab/open/{source}").covariance(), truth)
     printed = CliRunner().invoke(main, "fit s3://lab/open/a.zarr --json").stdout
     assert_eigenvalues(json.loads(printed)["explained_variance"], truth)
@@ -112,3 +122,27 @@ def test_zarr_and_tables_on_s3(bucket, tmp_path):
     bucket.rm("lab/open/a.zarr/c/1/0")
     with pytest.raises(es.EigenstreamError, match="absent_chunks"):
         es.accumulate("s3://lab/open/a.zarr")
+
+
+def test_keys_that_hold_a_double_slash(monkeypatch):
+    """SeaweedFS would tidy such keys, so this server only lists and sends what it is given."""
+    keys, body = ["d/a.csv", "d//b.csv", "d/e//f/c.csv", "d//_old/c.csv"], b"a,b\n1,2\n3,5\n"
+
+    def answer(request):
+        if key := request.path_params["path"].removeprefix("lab").removeprefix("/"):
+            return Response(body, headers={"ETag": "1"}) if key in keys else Response(None, 404)
+        prefix, cut = (request.query_params.get(name, "") for name in ("prefix", "delimiter"))
+        found = {}
+        for key in filter(lambda key: key.startswith(prefix), keys):
+            folder, is_deeper, _ = key[len(prefix) :].partition(cut or "\0")
+            file = f"<Contents><Key>{key}</Key><Size>{len(body)}</Size></Contents>"
+            inner = f"<CommonPrefixes><Prefix>{prefix}{folder}/</Prefix></CommonPrefixes>"
+            found[inner if is_deeper else file] = None
+        listed = f"<KeyCount>{len(found)}</KeyCount>{''.join(found)}"
+        return Response(f"<ListBucketResult>{listed}</ListBucketResult>")
+
+    with listening(Starlette(routes=[Route("/{path:path}", answer)])) as url:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", url)
+        fsspec.get_filesystem_class("s3").clear_instance_cache()
+        for source in ("d", "d/*", "d/**/*.csv"):
+            assert es.accumulate(f"s3://lab/{source}").rows == 6, source

@@ -9,16 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from unittest.mock import Mock
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+import xarray
 import zarr
 
 import eigenstream as es
 from eigenstream.compute import applying, clusters
 from eigenstream.model.operations import PROJECT
-from tests.answers import assert_eigenvalues, assert_exact, close, correlated
+from tests.answers import assert_eigenvalues, assert_exact, close, correlated, two_pass
 from tests.clusters import SERVICES, Cluster
 from tests.servers import EIGENSTREAM, Server, eventually, free_port, ok
 
@@ -194,3 +196,19 @@ def test_an_absent_scheduler_is_named(monkeypatch):
         clusters.connected(f"tcp://127.0.0.1:{free_port()}"),
     ):
         pass
+
+
+def test_relative_paths_are_the_callers_and_a_frames_partitions_are_tasks(
+    cluster, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame(ROWS[:1000], columns=list("abcdefgh"))
+    frame.to_csv("a.csv", index=False)
+    xarray.DataArray(ROWS[:1000], name="v").to_netcdf("a.nc")
+    array, truth = zarr.create_array("a.zarr", data=ROWS[:1000], chunks=(100, 8)), two_pass(frame)
+    with clusters.connected(cluster.address):
+        for source in ("a.csv", "a.nc", "a.zarr", array, dd.from_pandas(frame, 3)):
+            before = cluster.tasks_run()
+            assert_eigenvalues((model := es.fit(source)).explained_variance, truth)
+            assert cluster.tasks_run() > before
+            close(model.project(source), model.project(ROWS[:1000]))

@@ -63,6 +63,8 @@ class _Listing:
             below = info["name"].removeprefix(base).split("/")
             if not any(_is_hidden(name, patterns) for name in below):
                 found |= {entry.location: entry for entry in self._named(info, is_glob)}
+        if is_glob and before_wildcards(source).startswith(S3):
+            found |= {entry.location: entry for entry in self._matching_behind_double_slash(base)}
         stores = tuple(f"{entry.location}/" for entry in found.values() if entry.is_store)
         outside = [entry for entry in found.values() if not entry.location.startswith(stores)]
         return _with_partitions(sorted(outside, key=_order), self._scheme + base)
@@ -139,6 +141,15 @@ class _Listing:
                 raise Unsupported("unsupported_source", message)
             if names[-1] and not any(map(_is_hidden, names)):
                 yield Entry(self._scheme + key, info["size"])
+
+    def _matching_behind_double_slash(self, base: str) -> Iterator[Entry]:
+        from fsspec.utils import glob_translate
+
+        pattern = re.sub("/+", "/", self._source.removeprefix(S3))
+        matches = re.compile(f"{glob_translate(pattern)}|{glob_translate(f'{pattern}/**')}").match
+        for entry in self._behind_double_slash(base):
+            if matches(re.sub("/+", "/", entry.location.removeprefix(S3))):
+                yield entry
 
 
 def _is_hidden(name: str, patterns: tuple[str, ...] | list[str] = ()) -> bool:
