@@ -23,12 +23,13 @@ test-peers: $(VENV)/.installed-test $(VENV)/.installed-bench
 	$(BIN)/pytest -q tests/test_peers.py $(ARGS)
 
 # The test extra names no versions, so it is left to the resolver's usual choice.
+# scikit-learn 1.6 needs that variable for one of its own checks.
 test-lowest: $(VENV)/.installed-test
 	$(BIN)/pip install --quiet uv
 	$(BIN)/python tests/project/lowest_versions.py > $(VENV)/lowest.txt
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)/lowest
 	$(BIN)/uv pip install --quiet --python $(VENV)/lowest -c $(VENV)/lowest.txt -e '.[all,test]'
-	$(VENV)/lowest/bin/pytest -q -n 2 engine tests/engine $(ARGS)
+	SCIPY_ARRAY_API=1 $(VENV)/lowest/bin/pytest -q -n 2 engine tests/engine $(ARGS)
 
 fuzz: $(VENV)/.installed-test $(VENV)/.installed-fuzz
 	for parser in csv json parquet arrow npy zarr; do \
