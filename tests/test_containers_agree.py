@@ -227,6 +227,14 @@ def test_a_frames_column_names_do_not_disguise_it(names):
     close(model.project(frame).var(axis=0, ddof=1), F4_EIGENVALUES)
 
 
+def test_periods_records_and_lists_of_words_are_labels(tmp_path):
+    frame = pd.DataFrame(F4, columns=["a", "b"]).assign(tags=[["p"]] * 4, more=[{"k": 1}] * 4)
+    frame.assign(at=pd.period_range("2027-01", periods=4, freq="M")).to_parquet(tmp_path / "a")
+    wide = pl.DataFrame(F4.astype(int), ["a", "b"]).cast(pl.Int128).lazy()
+    for source in (tmp_path / "a", pd.read_parquet(tmp_path / "a"), wide):
+        close(es.fit(source).explained_variance, F4_EIGENVALUES)
+
+
 def test_columns_by_position_or_mask():
     wide = correlated(10, 3) @ np.ones((3, 20_000)) + np.arange(20_000) * correlated(10, 1)
     for columns in ([3, -1], np.isin(np.arange(20_000), [3, 19_999]), ["x3", "x19999"]):

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 
 import numpy as np
 
-from eigenstream.data.grid_matching import step_places
+from eigenstream.data.cell_names import over_cells
 from eigenstream.data.grids import Grid
 from eigenstream.data.schema import Schema, positions, respell
 from eigenstream.errors import Invalid
@@ -21,12 +20,7 @@ def weights_for(options: FitOptions, schema: Schema, columns: Names) -> np.ndarr
     if given is None:
         return np.ones(len(columns))
     if isinstance(given, str):
-        grid = schema.grid
-        cosines = [_cosines_of_latitude(part) for part in grid.parts or (grid,)] if grid else []
-        if all(some is None for some in cosines):
-            message = "coslat needs a latitude in degrees among the coordinates of feature_dims"
-            raise Invalid("invalid_option", message)
-        weights = _on_cells(cosines, schema, columns)
+        weights = _by_area(schema)[list(positions(columns, schema.fields))]
     elif isinstance(given, Mapping):
         weights = _by_name(given, schema, columns)
     else:
@@ -51,12 +45,10 @@ def _by_name(given: Mapping[str, float], schema: Schema, columns: Names) -> np.n
     weights = _looked_up(given, columns)
     if not np.isnan(weights).any():
         return weights
-    grid = schema.grid
-    spread = [_over_grid(given, part) for part in grid.parts or (grid,)] if grid else []
-    if any(some is not None for some in spread):
-        return _on_cells(spread, schema, columns, default=np.nan)
+    if schema.grid and (cells := over_cells(given, schema.grid)) is not None:
+        return cells[list(positions(columns, schema.fields))]
     # The one dimension of a Series or a DataArray may have any name, and may only count.
-    bare = {name.partition("=")[2] or name: weight for name, weight in given.items()}
+    bare = {_without_dimension(name): weight for name, weight in given.items()}
     if bare and all(name.startswith("#") for name in bare):
         in_order = [bare.get(f"#{place}", np.nan) for place in range(len(bare))]
         return _by_position(np.array(in_order), schema, columns)
@@ -65,50 +57,24 @@ def _by_name(given: Mapping[str, float], schema: Schema, columns: Names) -> np.n
     return np.where(np.isnan(weights), _looked_up(numbered, columns), weights)
 
 
+def _without_dimension(name: str) -> str:
+    step = name.partition("=")[2] or name
+    return step.partition(" ")[0] if step.startswith("#") else step
+
+
 def _looked_up(given: Mapping[str, float], columns: Names) -> np.ndarray:
     return np.array([given.get(name, np.nan) for name in respell(columns, given)], np.float64)
 
 
-def _over_grid(given: Mapping[str, float], grid: Grid) -> np.ndarray | None:
-    """A weight for each cell, NaN where there is none. None if the names are not of this grid."""
-    if not (given and grid.dims):
-        return None
-    split = re.compile(f"(?:^| )({'|'.join(map(re.escape, grid.dims))})=").split
-    cells = [split(name) for name in given]
-    dims = tuple(cells[0][1::2])
-    if not dims or len(set(dims)) < len(dims) or any(c[0] or tuple(c[1::2]) != dims for c in cells):
-        return None
-    axes = [grid.dims.index(dim) for dim in dims]
-    steps = np.array(
-        [_steps([c[2 + 2 * k] for c in cells], grid, axis) for k, axis in enumerate(axes)]
-    )
-    weights, known = np.full([grid.shape[axis] for axis in axes], np.nan), steps.min(axis=0) >= 0
-    weights[tuple(steps[:, known])] = np.array(list(given.values()))[known]
-    return grid.spread(dims, weights)
-
-
-def _steps(written: list[str], grid: Grid, axis: int) -> np.ndarray:
-    known = grid.coords[axis]
-    if known is None or written[0].startswith("#"):
-        counted = {text: step for step, text in enumerate(dict.fromkeys(written))}
-        counted |= {text: int(text[1:]) for text in counted if re.fullmatch(r"#[0-9]{1,9}", text)}
-        if max(counted.values()) >= grid.shape[axis]:
-            raise Invalid("invalid_option", f"column_weights is longer than {grid.dims[axis]}")
-        return np.array([counted[text] for text in written])
-    with suppress(ValueError):
-        if not isinstance(known[0], str):
-            return step_places(list(map(float, written)), known)
-    return step_places(written, known)
-
-
-def _on_cells(
-    parts: list[np.ndarray | None], schema: Schema, columns: Names, default: float = 1
-) -> np.ndarray:
-    """`parts` has a weight for each cell of each variable."""
-    assert schema.grid is not None
-    grids = zip(parts, schema.grid.parts or (schema.grid,), strict=True)
-    cells = [np.full(grid.size, default) if some is None else some for some, grid in grids]
-    return np.concatenate(cells)[list(positions(columns, schema.fields))]
+def _by_area(schema: Schema) -> np.ndarray:
+    """A variable with no latitude, such as an index, keeps a weight of 1."""
+    grids = (schema.grid.parts or (schema.grid,)) if schema.grid else ()
+    cosines = [_cosines_of_latitude(grid) for grid in grids]
+    if all(some is None for some in cosines):
+        message = "coslat needs a latitude in degrees among the coordinates of feature_dims"
+        raise Invalid("invalid_option", message)
+    pairs = zip(cosines, grids, strict=True)
+    return np.concatenate([np.ones(grid.size) if some is None else some for some, grid in pairs])
 
 
 def _cosines_of_latitude(grid: Grid) -> np.ndarray | None:

@@ -63,6 +63,11 @@ def notes_on_reading(schema: Schema, findings: Findings, rows: int) -> Iterator[
     # Those that may hold numbers come first, so that a long list cannot hide them.
     if labels := sorted(schema.labels, key=lambda name: not is_named_as_label(name)):
         yield f"{LABELS_NOTE} {listing(labels, 20)}."
+    if reading.repeated:
+        yield (
+            f"Names that repeat are told apart only by their order: {listing(reading.repeated)}. "
+            "Make them distinct before reordering or taking a subset."
+        )
     if reading.skip_rows:
         yield f"Lines passed over above the table: {reading.skip_rows:,}."
     if reading.max_rows:

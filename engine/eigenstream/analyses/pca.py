@@ -10,8 +10,9 @@ import numpy as np
 from eigenstream.analyses.notes import most_gaps, notes_on
 from eigenstream.analyses.scaling import Scaling
 from eigenstream.analyses.signs import fix_signs
+from eigenstream.data.cell_names import chosen_names
 from eigenstream.data.reading import remembering
-from eigenstream.data.schema import by_name, choose, respell
+from eigenstream.data.schema import choose, respell
 from eigenstream.data.times import format_time
 from eigenstream.errors import Invalid, NotPossible, TooLarge
 from eigenstream.linalg.graded_spectra import graded_spectrum
@@ -32,9 +33,9 @@ _AGREEMENT = 5e-14
 def model_of(moments: Moments, options: FitOptions) -> FittedModel:
     check_enough_rows(statistics_of(moments))
     divisor, schema, names = group_of(moments).divisor, moments.schema, moments.columns
-    wanted = None if options.columns is None else by_name(options.columns, names)
+    wanted = None if options.columns is None else chosen_names(options.columns, names, schema)
     # A label is left out already.
-    excluded = respell(by_name(options.exclude, names), (*names, *schema.labels))
+    excluded = respell(chosen_names(options.exclude, names, schema), (*names, *schema.labels))
     chosen = choose(names, wanted, tuple(name for name in excluded if name not in schema.labels))
     if not chosen:
         raise Invalid("no_columns", "columns and exclude leave no column")
@@ -82,10 +83,13 @@ def model_of(moments: Moments, options: FitOptions) -> FittedModel:
 
 def check_enough_rows(statistics: ColumnStatistics) -> None:
     rows, dropped, gaps = statistics.group.rows, statistics.dropped, statistics.findings.gaps
-    if rows < 2 and dropped and gaps:
-        message = f"all {dropped + rows:,} rows{' but one' * rows} had gaps, most of all in"
-        advice = "leave such columns out with exclude, or for a source say missing=mean"
-        raise NotPossible("too_few_rows", f"{message} {most_gaps(gaps)}; {advice}")
+    if rows < 2 and dropped:
+        every = f"all {dropped + rows:,} rows{' but one' * rows}"
+        message = f"{every} were left out, for a gap, zero weight or an absent Zarr chunk"
+        if gaps:
+            advice = "leave such columns out with exclude, or for a source say missing=mean"
+            message = f"{every} had gaps, most of all in {most_gaps(gaps)}; {advice}"
+        raise NotPossible("too_few_rows", message)
     _ = statistics.group.divisor  # it refuses fewer than two rows
 
 

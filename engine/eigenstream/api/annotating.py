@@ -18,6 +18,10 @@ from eigenstream.options import BulkOptions
 def annotate(model: FittedModel, adata: Any, options: BulkOptions) -> None:
     if not is_anndata(adata):
         raise Invalid("unsupported_source", "annotate takes an AnnData; for others, use project")
+    if adata.is_view and adata.isbacked:
+        raise Invalid(
+            "unsupported_source", "a view of a backed AnnData cannot change; use to_memory()"
+        )
     matrix = matrix_of(adata, ReadContext(options, model.schema))
     variable = matrix.variable or ""
     if matrix.layout.order != [0, 1] or not (variable == "X" or variable.startswith("layers/")):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenstream.analyses.pca import model_of
 from eigenstream.api.model import Model, Rowset
-from eigenstream.api.row_vectors import row_vectors
+from eigenstream.api.row_vectors import given_vectors, in_row_order
 from eigenstream.compute.accumulating import accumulate_parts
 from eigenstream.compute.executor import ignore
 from eigenstream.compute.fitting import fit_source
@@ -25,8 +25,10 @@ from eigenstream.io.sources.opener import Opener
 from eigenstream.model.records import model_from
 from eigenstream.moments.moments import Moments, moments_from
 from eigenstream.options import FitOptions, SourceFitOptions, SourceOptions
-from eigenstream.options.parsing import Parsed, parse_arguments, takes_options
+from eigenstream.options.parsing import parse_arguments, takes_options
 from eigenstream.storage.archive import read_record
+
+Reads = TypeVar("Reads", bound=SourceOptions)
 
 
 @takes_options
@@ -257,8 +259,9 @@ def load(path: str | os.PathLike[str]) -> Model | Moments:
 
 
 def _parse(
-    group: type[Parsed], source: Any, arguments: dict[str, Any]
-) -> tuple[Parsed, dict[str, np.ndarray]]:
+    group: type[Reads], source: Any, arguments: dict[str, Any]
+) -> tuple[Reads, dict[str, np.ndarray]]:
     """The options, and any weights and counts that are vectors rather than names."""
-    vectors = row_vectors(source, arguments)
-    return parse_arguments(group, arguments | dict.fromkeys(vectors)), vectors
+    vectors = given_vectors(arguments)
+    options = parse_arguments(group, arguments | dict.fromkeys(vectors))
+    return options, in_row_order(vectors, source, options)

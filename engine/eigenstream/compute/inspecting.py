@@ -9,10 +9,11 @@ import numpy as np
 
 from eigenstream.analyses.notes import notes_on_reading
 from eigenstream.compute.memory_plan import block_bytes_for
+from eigenstream.data.cell_names import chosen_names
 from eigenstream.data.findings import by_column, survey
 from eigenstream.data.labels import why_label
 from eigenstream.data.preparation import Preparation
-from eigenstream.data.schema import Schema, by_name, positions, respell
+from eigenstream.data.schema import Schema, positions, respell
 from eigenstream.data.selection import refuse_text, select_to_accumulate
 from eigenstream.data.tables import Table
 from eigenstream.errors import Invalid, Unreadable, error_location, listing, quote
@@ -149,7 +150,7 @@ def _layout(table: Table) -> dict[str, Any]:
 
 def _labels(table: Table, schema: Schema, options: RowOptions) -> dict[str, str]:
     places = {name: place for place, name in enumerate(schema.fields)}
-    excluded = set(respell(by_name(options.exclude, schema.fields), schema.labels))
+    excluded = set(respell(chosen_names(options.exclude, schema.fields, schema), schema.labels))
 
     def why(name: str) -> str:
         if name in excluded or (name in places and options.columns is not None):

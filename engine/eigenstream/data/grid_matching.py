@@ -1,16 +1,20 @@
 """Finding one grid's cells on another: flipped, transposed, or with coordinates of another type."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from eigenstream.data.grids import Grid
-from eigenstream.errors import Invalid
+from eigenstream.errors import Invalid, quote
 from eigenstream.options import Names
 
 #: A coordinate that has been through float32 is off by less than this share of itself.
 _ROUNDING = 2.0**-23
+_UNIT_NAMES = {"kelvin": "k", "kelvins": "k", "celsius": "c", "percent": "%", "mb": "hpa"}
+_UNIT_NAMES |= dict.fromkeys(("meter", "meters", "metre", "metres"), "m")
 
 
 @lru_cache(maxsize=8)
@@ -83,19 +87,46 @@ def _places_by_variable(found: Grid, fixed: Grid) -> np.ndarray | None:
 
 def _places_by_auxiliary(found: Grid, fixed: Grid) -> np.ndarray | None:
     """A curvilinear grid's axes may only count, while its latitudes and longitudes place it."""
-    if any(values and values != tuple(range(len(values))) for values in fixed.coords):
+    if all(map(fixed.is_placed, fixed.dims)):
         return None
     shared = sorted({c.name for c in found.auxiliary} & {c.name for c in fixed.auxiliary})
     if not shared:
         return None
-    own, known = (list(zip(*(_keys(g, n) for n in shared), strict=True)) for g in (found, fixed))
-    places = {key: place for place, key in enumerate(known)}
-    if len(places) < len(known):
+    shared += [dim for dim in fixed.dims if fixed.is_placed(dim) and found.is_placed(dim)]
+    own, known = ([grid.over_cells(name) for name in shared] for grid in (found, fixed))
+    places = {key: place for place, key in enumerate(zip(*map(comparable, known), strict=True))}
+    if len(places) < fixed.size:
         return None
-    found_at = np.array([places.get(key, -1) for key in own])
-    return found_at if found_at.min() >= 0 else None
+    found_at = np.array([places.get(key, -1) for key in zip(*map(comparable, own), strict=True)])
+    # Coordinates that were computed again may differ in their last digits.
+    return None if found_at.min() < 0 and all(map(_are_close, own, known)) else found_at
 
 
-def _keys(grid: Grid, name: str) -> list[float | str | None]:
-    values = grid.over_cells(name)
-    return list((values.astype(np.float32) if values.dtype.kind == "f" else values).tolist())
+def comparable(values: np.ndarray) -> list[Any]:
+    """Equal whether or not they have been through float32. NaN equals NaN."""
+    if values.dtype.kind not in "iuf":
+        return list(values.tolist())
+    is_exact = (values % 1 == 0) if np.isfinite(values).all() else False
+    narrow = np.where(is_exact, values, values.astype(np.float32))
+    return [None if value != value else value for value in narrow.tolist()]
+
+
+def _are_close(own: np.ndarray, known: np.ndarray) -> bool:
+    if own.shape != known.shape or {own.dtype.kind, known.dtype.kind} - set("iuf"):
+        return np.array_equal(own, known)
+    return np.allclose(own, known, rtol=0, atol=1e-5 * np.nanmax(np.abs(known)), equal_nan=True)
+
+
+def check_same_units(found: Grid, fixed: Grid) -> None:
+    known = {part.variable: part.units for part in fixed.parts}
+    for part in found.parts or (found,):
+        units = known.get(part.variable) if found.parts else fixed.units
+        if units and part.units and _spelled_alike(units) != _spelled_alike(part.units):
+            message = f"the units are {quote(part.units)}, and earlier rows had {quote(units)}"
+            raise Invalid("units_differ", f"{message}; convert them, or mend the attribute")
+
+
+def _spelled_alike(units: str) -> str:
+    plain = re.sub(r"[\s*^_.°]|deg(rees?)?", "", units.lower())
+    plain = re.sub(r"/([a-z]+)([0-9]?)", lambda per: f"{per[1]}-{per[2] or 1}", plain)
+    return _UNIT_NAMES.get(plain, plain)

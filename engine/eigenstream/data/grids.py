@@ -48,6 +48,10 @@ class ArrayHeader:
     spanning: Mapping[str, tuple[Names, Coordinate]] = field(default_factory=dict)
     #: Whether its maker gave its axes no meaning.
     is_plain: bool = False
+    #: Coordinates that hold for the whole array, such as its one level or time.
+    scalars: Mapping[str, Coordinate] = field(default_factory=dict)
+    #: Names of columns that were made distinct.
+    repeated: Names = ()
 
 
 def plain_header(shape: Sequence[int]) -> ArrayHeader:
@@ -85,7 +89,12 @@ class Grid:
         dims, shape = (tuple(getattr(axis, key) for axis in axes) for key in ("name", "size"))
         found: dict[str, tuple[Names, Coordinate]]
         found = {n: ((axis.name,), c) for axis in axes for n, c in axis.coordinates.items()}
-        found |= {n: pair for n, pair in header.spanning.items() if set(pair[0]) <= set(dims)}
+        for name, (over, coordinate) in header.spanning.items():
+            # WRF repeats its latitudes for each time, so the first are taken.
+            if set(over) <= set(dims) or (len(dims) > 1 and set(dims) <= set(over)):
+                first = tuple(slice(None) if dim in dims else 0 for dim in over)
+                own = Coordinate(np.asarray(coordinate.values[first]), coordinate.attributes)
+                found[name] = tuple(dim for dim in over if dim in dims), own
         values = {name: _plain_values(coordinate) for name, (_, coordinate) in found.items()}
         auxiliary = tuple(
             Auxiliary(name, over, tuple(None if v != v else v for v in values[name]))
@@ -106,6 +115,32 @@ class Grid:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def units(self) -> str | None:
+        units = self.attributes.get("", {}).get("units")
+        return units if isinstance(units, str) else None
+
+    def is_placed(self, dim: str) -> bool:
+        """Whether that dimension has a coordinate that does more than count."""
+        values = self.coords[self.dims.index(dim)]
+        return bool(values) and values != tuple(range(len(values or ())))
+
+    def is_sound(self) -> bool:
+        """Whether one that was made elsewhere agrees with itself."""
+        known = dict(zip(self.dims, self.shape, strict=False))
+        return (
+            len(self.dims) == len(known) == len(self.shape) == len(self.coords)
+            and min(self.shape, default=1) > 0
+            and all(v is None or len(v) == n for v, n in zip(self.coords, self.shape, strict=True))
+            and all(
+                len(set(c.dims) & set(known)) == len(c.dims)
+                and len(c.values) == math.prod(known[dim] for dim in c.dims)
+                for c in self.auxiliary
+            )
+            and all(not part.parts and part.is_sound() for part in self.parts)
+            and sum(part.size for part in self.parts) in (0, self.size)
+        )
+
     def __hash__(self) -> int:
         return hash((self.dims, self.shape))
 
@@ -115,7 +150,7 @@ class Grid:
     @cached_property
     def _identity(self) -> tuple[Any, ...]:
         variables = [part.variable for part in self.parts]
-        return self.dims, self.shape, self.coords, self.auxiliary, self.parts, variables
+        return self.dims, self.shape, self.coords, self.auxiliary, self.parts, variables, self.units
 
     def names(self) -> Names | None:
         """Columns are named by their coordinates, and among several variables by their own too."""

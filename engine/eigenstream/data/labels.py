@@ -1,10 +1,10 @@
 """Telling a table's labels from its measurements."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
-from datetime import date, time, timedelta
+from numbers import Number
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from eigenstream.data.schema import Schema, respell
 from eigenstream.data.tables import Table, is_gap, looks_like_number
 
 _LABEL_NAMES = frozenset({"", "unnamed: 0", "id", "index", "rownames", "timestamp"})
+#: As pandas and Dask store an index that has no name.
+_STORED_INDEXES = ("__index_level_", "__null_dask_index__")
 #: With any unit after it, as in "Time (s)" or "time_ms".
 _TIME_NAME = re.compile(
     r"((\w+[ _])?(date|timestamp)|date[ _]?time|time|years?|months?|weeks?|days?|hours?|minutes?"
@@ -21,7 +23,8 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
 def is_label_name(name: str) -> bool:
-    return name.casefold() in _LABEL_NAMES or name.casefold().endswith("_id")
+    folded = name.casefold()
+    return folded in _LABEL_NAMES or folded.endswith("_id") or folded.startswith(_STORED_INDEXES)
 
 
 def is_named_as_label(name: str) -> bool:
@@ -41,7 +44,9 @@ def why_label(table: Table, index: int, name: str) -> str | None:
         is_time = _TIME_NAME.fullmatch(name.casefold()) and _never_falls(table.values[:, index])
         return "it is named as a time, and never decreases" if is_time else None
     is_text = np.isnan(table.values[:, index]).all() and all(
-        not looks_like_number(cell) if isinstance(cell, str) else _is_time_or_gap(cell)
+        not looks_like_number(cell)
+        if isinstance(cell, str)
+        else _is_no_number(cell, bool(table.names))
         for cell in table.cells([index])[0]
     )
     return "it holds only text or times" if is_text else None
@@ -52,8 +57,13 @@ def _never_falls(column: np.ndarray) -> bool:
     return bool(len(known) and (known[1:] >= known[:-1]).all())
 
 
-def _is_time_or_gap(cell: Any) -> bool:
-    return isinstance(cell, date | time | timedelta | bytes | UUID) or is_gap(cell)
+def _is_no_number(cell: Any, is_named: bool) -> bool:
+    """A time, or in a named field also a record or a list of words."""
+    if isinstance(cell, list | tuple | np.ndarray):
+        return is_named and all(isinstance(item, str | Mapping) for item in cell)
+    if isinstance(cell, Mapping):
+        return is_named
+    return is_gap(cell) or not isinstance(cell, Number | np.bool_)
 
 
 def with_booleans(table: Table, schema: Schema | None) -> Table:

@@ -58,7 +58,7 @@ class Preparation(msgspec.Struct, frozen=True):
         """`position` rows of the source come before the table. `last` is the previous table's."""
         table = self.marked(table)
         if self.model_columns and self.options.missing == "estimate":
-            table = with_absent_columns(table, self.model_columns)
+            table = with_absent_columns(table, self.model_columns, self.schema)
         selection = last if last and last.layout == _layout(table) else self._select(table)
         rows = selection.rows(table, self.options)
         for name, vector in self.vectors.items():

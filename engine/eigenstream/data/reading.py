@@ -46,6 +46,8 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True):
     missing_values: tuple[str | float, ...] = ()
     #: A checksum of the header's lines, by which another file of this layout is known.
     header_checksum: int | None = None
+    #: Names that several columns had, which were made distinct.
+    repeated: Names = ()
     #: The columns that held true and false.
     booleans: Names = ()
 

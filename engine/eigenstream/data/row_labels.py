@@ -69,13 +69,15 @@ def _cells(coordinate: Coordinate, steps: np.ndarray) -> list[Any]:
     values = decoded_times(np.asarray(coordinate.values[low : int(steps.max()) + 1]), coordinate)
     cells: list[Any] = values.tolist()
     if values.dtype.kind == "O":
-        cells = [_plain(cell) for cell in cells]
+        cells = [plain_label(cell) for cell in cells]
+    elif values.dtype.kind == "M":  # as the times of a file are written
+        cells = [plain_label(cell) for cell in values.astype("datetime64[us]").tolist()]
     elif values.dtype.kind not in "biuf":
         cells = as_text(values)
     return [cells[step] for step in (steps - low).tolist()]
 
 
-def _plain(cell: Any) -> Any:
+def plain_label(cell: Any) -> Any:
     if hasattr(cell, "isoformat"):
         return cell.isoformat()
     if isinstance(cell, bytes):

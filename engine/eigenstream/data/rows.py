@@ -53,7 +53,9 @@ class Rows:
         check_values(filled(self.values), columns)
         kept = ~gaps.any(axis=1)
         dropped = self.dropped + len(kept) - int(kept.sum())
-        findings = Findings(gaps=by_column(gaps[~kept].sum(axis=0), columns))
+        # A row with no value at all, or that lacks a required label, tells of no one column.
+        telling = (lacking := gaps[~kept])[~lacking.all(axis=1)]
+        findings = Findings(gaps=by_column(telling.sum(axis=0), columns))
         return replace(self.take(kept), dropped=dropped, findings=findings)
 
     def filled_with(self, means: np.ndarray, columns: Names) -> "Rows":

@@ -65,24 +65,8 @@ def numbered(prefix: str, count: int, start: int = 0) -> Names:
     return interned(f"{prefix}{number}" for number in range(start, start + count))
 
 
-def made_distinct(names: Sequence[str]) -> Names:
-    """As AnnData does it.
-
-    >>> made_distinct(["a", "b", "a", "a"])
-    ('a', 'b', 'a-1', 'a-2')
-    """
-    taken, repeats = set(names), Counter[str]()
-    if len(taken) == len(names):
-        return tuple(names)
-    distinct = []
-    for name in names:
-        new = name
-        while repeats[name] and (new := f"{name}-{repeats[name]}") in taken:
-            repeats[name] += 1
-        repeats[name] += 1
-        taken.add(new)
-        distinct.append(new)
-    return tuple(distinct)
+def repeated_in(names: Iterable[str]) -> Names:
+    return tuple(name for name, count in Counter(names).items() if count > 1)
 
 
 def check_distinct(names: Names) -> None:

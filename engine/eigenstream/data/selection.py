@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace as changed
 
+from eigenstream.data.cell_names import chosen_names
 from eigenstream.data.gaps import filled
-from eigenstream.data.grid_matching import names_on
+from eigenstream.data.grid_matching import check_same_units, names_on
 from eigenstream.data.labels import why_label
 from eigenstream.data.reading import remembering
 from eigenstream.data.rows import Rows, checked_counts, checked_weights
 from eigenstream.data.schema import (
     Schema,
-    by_name,
     check_distinct,
     choose,
     names_by_position,
@@ -119,6 +119,7 @@ def select_to_accumulate(
         names = table.names or numbered("x", width)
         check_distinct(names)
     else:
+        _check_same_variable(table, schema)
         names = _names(table, schema, schema.columns)
         if names == schema.columns and not _chooses_fields(options):
             return Selection(schema, names, None)
@@ -127,12 +128,12 @@ def select_to_accumulate(
         for name in (options.weights, options.counts)
         if name is not None and _row_label(name, table) is None
     ]
-    known = schema or Schema(fields=names)
+    known = schema or Schema(fields=names, grid=table.grid)
     beside = (*table.left_out, *(table.row_labels.names if table.row_labels else ()))
     # A stream's settings may exclude a label that these rows do not carry.
     absent = {*known.labels, *beside}.difference(names)
-    excluded = respell(by_name(options.exclude, known.fields), absent)
-    wanted = None if options.columns is None else by_name(options.columns, known.fields)
+    excluded = respell(chosen_names(options.exclude, known.fields, known), absent)
+    wanted = None if options.columns is None else chosen_names(options.columns, known.fields, known)
     chosen = choose(names, wanted, tuple(name for name in excluded if name not in absent))
     left_out = set(known.masked)
     masked = tuple(index for index in chosen if names[index] in left_out)
@@ -167,7 +168,8 @@ def select_to_apply(table: Table, schema: Schema, columns: Names) -> Selection:
     names = _names(table, schema, columns)
     if (chosen := _unless_all(columns, names)) is None:
         return Selection(schema, names, None)
-    others = set(range(len(names))).difference(chosen) if table.grid is None else set()
+    is_array = table.grid is not None or table.labels == frozenset()
+    others = set() if is_array else set(range(len(names))).difference(chosen)
     unwanted = set(schema.fields if schema.grid else schema.masked).difference(schema.labels)
     return Selection(
         schema, names, chosen, tuple(sorted(i for i in others if names[i] not in unwanted))
@@ -180,8 +182,10 @@ def places_among(table: Table, schema: Schema, columns: Names) -> np.ndarray:
     return np.array([known.get(name, -1) for name in _names(table, schema, columns)])
 
 
-def with_absent_columns(table: Table, columns: Names) -> Table:
+def with_absent_columns(table: Table, columns: Names, schema: Schema | None = None) -> Table:
     """A named table that has some of `columns` gets the others, as gaps."""
+    if schema and table.grid and table.names:
+        table = replace(table, names=_names(table, schema, columns), grid=None, labels=frozenset())
     if table.names is None:
         return table
     present = set(respell(table.names, columns))
@@ -198,6 +202,17 @@ def with_absent_columns(table: Table, columns: Names) -> Table:
     return replace(table, values=values, names=names, read_cells=read_cells)
 
 
+def _check_same_variable(table: Table, schema: Schema) -> None:
+    """A NetCDF variable's name says what it measures, unless the caller has chosen it."""
+    is_found = (
+        table.reading.format == schema.reading.format == "netcdf" and not table.reading.variable
+    )
+    if is_found and table.grid and schema.grid and table.grid.variable != schema.grid.variable:
+        own, known = quote(table.grid.variable), quote(schema.grid.variable)
+        message = f"this is the variable {own}, and earlier rows were {known}"
+        raise Invalid("variable_not_found", f"{message}; if they are the same, name it in variable")
+
+
 def _chooses_fields(options: RowOptions) -> bool:
     chosen = (options.columns, options.weights, options.counts)
     return bool(options.exclude) or chosen != (None, None, None)
@@ -207,6 +222,7 @@ def _names(table: Table, schema: Schema, columns: Names) -> Names:
     if table.grid and schema.grid:
         if table.grid is schema.grid:
             return schema.fields
+        check_same_units(table.grid, schema.grid)
         if matched := names_on(table.grid, schema.grid, schema.fields):
             return respell(matched, schema.fields)
     if table.names is None or (table.grid and schema.fields == numbered("x", len(table.names))):

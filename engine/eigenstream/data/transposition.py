@@ -10,10 +10,11 @@ from msgspec.structs import replace as changed
 from eigenstream.data.findings import counters_in
 from eigenstream.data.labels import is_label_name
 from eigenstream.data.read_context import ReadContext
-from eigenstream.data.schema import made_distinct, numbered, respell
+from eigenstream.data.schema import numbered, repeated_in, respell
 from eigenstream.data.tables import Cells, Table, check_width, is_gap
 from eigenstream.errors import Invalid
 from eigenstream.options import Names
+from eigenstream.options.plain_values import made_distinct
 
 
 def oriented(table: Table, context: ReadContext) -> Table:
@@ -53,7 +54,8 @@ def _transposed(table: Table, context: ReadContext) -> Table:
         if not all(is_gap(written()[at][row]) for at in np.flatnonzero(np.isnan(values[:, row])))
     }
     left_out = tuple(heads[index] for index in asides if table.names and heads[index])
-    reading = changed(table.reading, transpose=True)
+    reading = changed(table.reading, transpose=True, repeated=repeated_in(names or ()))
+    names = names and made_distinct(names)
 
     def read_cells(fields: Sequence[int]) -> list[Cells]:
         return [[column[row] for column in written()] for row in fields]
@@ -78,11 +80,23 @@ def _asides(table: Table, heads: Names, context: ReadContext) -> list[int]:
         or (table.names and (is_label_name(name) or name.casefold() in excluded))
         or (index in table.non_numeric and np.isnan(values[:, index]).all())
     ]
-    # A first field that only rises, unlike the next, is the axis of the others.
     first_two = sorted(set(range(len(heads))).difference(asides))[:2]
-    if len(first_two) == 2 and counters_in(values[:, first_two]) == [0]:
+    if len(first_two) == 2 and _is_axis(values[:, first_two], bool(asides)):
         asides.append(first_two[0])
     return sorted(asides)
+
+
+def _is_axis(pair: np.ndarray, has_label: bool) -> bool:
+    """Whether the first of two fields is more regular than the next, as a wavelength is."""
+    if len(pair) < 3:
+        return False
+    with np.errstate(invalid="ignore", over="ignore"):
+        steps = np.diff(pair.astype(np.float64), axis=0)
+        runs = (steps > 0).all(axis=0) | (steps < 0).all(axis=0)
+        is_even = runs & (np.ptp(steps, axis=0) <= 0.05 * np.abs(steps[0]))
+        is_whole = (pair % 1 == 0).all(axis=0)
+    is_id = not has_label and len(np.unique(pair[:, 0])) == len(pair) and is_whole[0] > is_whole[1]
+    return bool(is_even[0] > is_even[1] or is_id or counters_in(pair) == [0])
 
 
 def _names(table: Table, asides: list[int]) -> Names | None:
@@ -91,5 +105,5 @@ def _names(table: Table, asides: list[int]) -> Names | None:
     for cells in table.cells(asides) if asides else ():
         names = tuple(str(int(c) if isinstance(c, float) and c % 1 == 0 else c) for c in cells)
         if names not in (numbered("", count), numbered("", count, 1)) and any(names):
-            return made_distinct(names)
+            return names
     return None

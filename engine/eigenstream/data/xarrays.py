@@ -32,7 +32,10 @@ def data_arrays(data: Any, context: ReadContext) -> list[Any]:
 
 def packing_of(array: Any) -> Packing:
     """What xarray has left to do: all of it if the array was opened undecoded."""
-    return Packing(still_to_apply(array.attrs, array.encoding), array.dtype, is_cf=True)
+    attributes = still_to_apply(array.attrs, array.encoding)
+    if not array.encoding:  # arithmetic drops that, but keeps a range that no longer holds
+        attributes = {key: value for key, value in attributes.items() if "valid_" not in str(key)}
+    return Packing(attributes, array.dtype, is_cf=True)
 
 
 def header_of(array: Any) -> ArrayHeader:
@@ -47,7 +50,9 @@ def header_of(array: Any) -> ArrayHeader:
         for dim, size in array.sizes.items()
     ]
     spanning = {n: (c.dims, Coordinate(c, c.attrs)) for n, c in coords.items() if c.ndim > 1}
-    return ArrayHeader(axes, None if array.name is None else str(array.name), array.attrs, spanning)
+    scalars = {name: coordinate(found) for name, found in coords.items() if not found.ndim}
+    variable = None if array.name is None else str(array.name)
+    return ArrayHeader(axes, variable, array.attrs, spanning, scalars=scalars)
 
 
 def unpacked(array: Any) -> Any:

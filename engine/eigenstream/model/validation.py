@@ -4,14 +4,12 @@ A checksum shows only that a file is as it was written. What passes here can be 
 and applied.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
-from eigenstream.data.grids import Grid
 from eigenstream.data.schema import Schema
 from eigenstream.data.tables import MAX_VALUE
 from eigenstream.errors import EigenstreamError, Invalid
@@ -115,31 +113,10 @@ def _built(build: Callable[[Record], Value], record: Record, kind: str) -> Value
     _require(
         len(fields) == len(schema.fields)
         and len(fields.intersection(schema.columns)) == len(schema.columns)
-        and _fits(schema.grid, len(fields)),
+        and (schema.grid is None or (schema.grid.is_sound() and schema.grid.size == len(fields))),
         "its columns, fields and grid do not agree",
     )
     return built
-
-
-def _fits(grid: Grid | None, fields: int) -> bool:
-    if grid is None:
-        return True
-    sizes = [
-        len(values) if values else size
-        for values, size in zip(grid.coords, grid.shape, strict=False)
-    ]
-    known = dict(zip(grid.dims, grid.shape, strict=False))
-    return (
-        len(grid.dims) == len(known) == len(grid.shape) == len(grid.coords)
-        and min(sizes, default=1) > 0
-        and tuple(sizes) == grid.shape
-        and grid.size == fields
-        and all(
-            len(c.values) == math.prod(known.get(d, -1) for d in c.dims) for c in grid.auxiliary
-        )
-        and all(not part.parts and _fits(part, part.size) for part in grid.parts)
-        and sum(part.size for part in grid.parts) in (0, fields)
-    )
 
 
 def _check_arrays(value: Moments | FittedModel, **shapes: tuple[int, ...]) -> None:

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from eigenstream.data.findings import NO_FINDINGS, Findings, findings_from, stacked, stored_findings
-from eigenstream.data.grid_matching import names_on
+from eigenstream.data.grid_matching import check_same_units, names_on
 from eigenstream.data.reading import remembering
 from eigenstream.data.schema import Schema, positions, schema_from
 from eigenstream.errors import Invalid, listing
@@ -186,6 +186,7 @@ def on_grid_of(fixed: Schema, moments: Moments) -> Moments:
     own = moments.schema
     if not (own.grid and fixed.grid) or own.grid == fixed.grid:
         return moments
+    check_same_units(own.grid, fixed.grid)
     if (names := names_on(own.grid, fixed.grid, fixed.fields)) is None:
         return moments
     columns = tuple(names[place] for place in positions(own.columns, own.fields))

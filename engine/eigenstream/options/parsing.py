@@ -13,6 +13,9 @@ from eigenstream.options.plain_values import plain_value
 
 DURATION = r"^[1-9][0-9]{0,8}[smhd]$"
 
+#: Errors advise these as in variable=u,v, so that works in Python and JSON too.
+_SPLIT_AS_ADVISED = ("variable", "feature_dims")
+
 Parsed = TypeVar("Parsed", bound="Options")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -144,7 +147,8 @@ def _convert(field: Option, value: Any, text: bool) -> Any:
     try:
         if isinstance(value, str | int | float) and field.is_list and not is_word:
             # CSV quoting lets a name hold a comma.
-            value = next(csv.reader([str(value)], skipinitialspace=True)) if text else [value]
+            is_split = text or (isinstance(value, str) and field.name in _SPLIT_AS_ADVISED)
+            value = next(csv.reader([str(value)], skipinitialspace=True)) if is_split else [value]
         if field.name == "variable" and isinstance(value, list | tuple) and len(value) < 2:
             value = next(iter(value), None)
         return msgspec.convert(value, field.annotation, strict=not text)

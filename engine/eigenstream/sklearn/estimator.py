@@ -15,13 +15,14 @@ from eigenstream.api.functions import accumulate, decompose, fit
 from eigenstream.api.model import Model
 from eigenstream.compute.wide.choice import choose
 from eigenstream.data.rows import Rows, checked_weights
-from eigenstream.data.schema import made_distinct, numbered, plain_schema
+from eigenstream.data.schema import numbered, plain_schema
 from eigenstream.data.tables import MAX_COLUMNS, check_values, check_width
 from eigenstream.errors import EigenstreamError, Invalid, NotPossible
 from eigenstream.linalg.sparse_rows import as_csr, is_sparse
 from eigenstream.moments.accumulator import Accumulator, blas_for_one_walk
 from eigenstream.moments.column_statistics import statistics_of
 from eigenstream.options import FitOptions
+from eigenstream.options.plain_values import made_distinct
 from eigenstream.sklearn.state import Result, State, are_whole
 
 

@@ -50,7 +50,10 @@ def current_files(location: str) -> list[Entry]:
             file["size_bytes"],
             labels=tuple((file.get("partition") or {}).items()),
             delta=DeltaFile(
-                file["modification_time"], fields, deleted.get(file["path"].rpartition("/")[2], b"")
+                location,
+                file["modification_time"],
+                fields,
+                deleted.get(file["path"].rpartition("/")[2], b""),
             ),
         )
         for file in files

@@ -18,6 +18,7 @@ _WILDCARD = re.compile(r"[*?[]")
 class DeltaFile(NamedTuple):
     """What a Delta table's log says of one of its files."""
 
+    table: str
     committed: int
     #: The table's fields. A file lacks those that were added after it.
     fields: tuple[str, ...]
@@ -68,6 +69,11 @@ def filesystem(location: str) -> Any:
         return fsspec.filesystem("s3", use_listings_cache=False)
     except ImportError:
         raise needs_extra("s3://", "s3") from None
+
+
+def is_pipe(path: str | os.PathLike[str]) -> bool:
+    """Or anything else that cannot be read twice, or in pieces."""
+    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def before_wildcards(pattern: str) -> str:

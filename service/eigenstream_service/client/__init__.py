@@ -23,7 +23,6 @@ from eigenstream.api.model import Rowset
 from eigenstream.data.frames import as_table, is_one_row
 from eigenstream.data.reading import insisted_on, without_input_options
 from eigenstream.data.schema import by_name, numbered
-from eigenstream.data.selection import select_to_apply
 from eigenstream.data.tables import MAX_FIELDS, Table
 from eigenstream.io import zipped
 from eigenstream.io.sources.opener import Opener, is_rows
@@ -657,10 +656,6 @@ class Client:
         def batches() -> Iterator[RequestBatch]:
             is_empty = True
             for first, table in tables_of(rows, opener):
-                if model and table.grid:  # only here can its cells be matched to the model's
-                    table = replace(
-                        table, names=select_to_apply(table, model.schema, model.columns).names
-                    )
                 is_empty = False
                 yield from _batches(table, first, {})
             yield from _batches(as_table([]), 0, {}) if is_empty else ()

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from eigenstream.data.schema import respell
+from eigenstream.data.schema import numbered, respell
 from eigenstream.data.tables import Cells, Table
 from eigenstream.io.formats import ARROW, JSON, NPY, Format, npy_tables
-from eigenstream.io.formats.arrow import arrow_tables
+from eigenstream.io.formats.arrow import arrow_tables, origins
 from eigenstream.linalg.sparse_rows import dense_tiles, is_sparse
 from eigenstream.options import Names
 
@@ -32,6 +32,7 @@ class RequestBatch:
     vector: str | None = None
     #: What the source says of its fields, as in a Table.
     kinds: Mapping[int, str] = field(default_factory=dict)
+    origin: bytes | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -45,19 +46,19 @@ class RequestBatch:
 
     @cached_property
     def encoded(self) -> tuple[bytes, Format]:
-        if self.names is None and not self.cells:
+        if self.names is None and not self.cells and self.origin is None:
             return npy_tables.to_bytes(self.values), NPY
         # An Arrow column has one type, so text among numbers needs JSON.
         unsaid = (index for index in self.cells if index not in self.kinds)
         is_mixed = any(0 < np.isnan(self.values[:, i]).sum() < len(self) for i in unsaid)
-        if self.vector is None and (is_mixed or self.names is None):
+        if self.vector is None and (is_mixed or (self.names is None and self.cells)):
             return self._as_json(), JSON
         return self._as_arrow(), ARROW
 
     def _as_arrow(self) -> bytes:
         import pyarrow as pa
 
-        names = self.names or ()
+        names = self.names or numbered("", self.values.shape[1])
         labels = {index: arrow_tables.label_array(cells) for index, cells in self.cells.items()}
         if self.vector is None:
             columns = np.ascontiguousarray(self.values.T, self._float)
@@ -72,7 +73,8 @@ class RequestBatch:
                 *labels.values(),
             ]
             names = (self.vector, *names[-len(labels) :])
-        return arrow_tables.to_stream(pa.Table.from_arrays(arrays, list(names)))
+        metadata = None if self.origin is None else {origins.KEY: self.origin}
+        return arrow_tables.to_stream(pa.Table.from_arrays(arrays, list(names), metadata=metadata))
 
     @property
     def _float(self) -> Any:
@@ -98,6 +100,16 @@ def _of_kind(array: Any, kind: str) -> Any:
     return array.dictionary_encode()
 
 
+def _with_named_row_labels(table: Table, options: Mapping[str, Any]) -> Table:
+    """Of an array's labels, the service needs only those that an option names."""
+    if (labels := table.row_labels) is None:
+        return table
+    named = [options.get(name) for name in ("part_by", "time_column", "weights", "counts")]
+    wanted = respell(tuple(filter(None, (*named, *options.get("required", ())))), labels.names)
+    cells = {name: labels.cells(name) for name in wanted if name in labels.names}
+    return table.with_labels(cells, "index") if cells else table
+
+
 def batches_of(table: Table, first: int, options: Mapping[str, Any]) -> Iterator[RequestBatch]:
     """The cuts depend on the table alone. The field `part_by` keeps its spelling, as in 007."""
     if is_sparse(table.values):  # requests hold only dense rows
@@ -109,15 +121,7 @@ def batches_of(table: Table, first: int, options: Mapping[str, Any]) -> Iterator
             yield from batches_of(dense, first + start, options)
         return
     is_vector = bool(table.labels) and table.labels == table.non_numeric
-    if table.row_labels:
-        named = [options.get(name) for name in ("part_by", "time_column", "weights", "counts")]
-        wanted = respell(
-            tuple(filter(None, (*named, *options.get("required", ())))), table.row_labels.names
-        )
-        labels = {
-            name: table.row_labels.cells(name) for name in wanted if name in table.row_labels.names
-        }
-        table = table.with_labels(labels, "index") if labels else table
+    table = _with_named_row_labels(table, options)
     values = table.values
     fields = {*table.non_numeric, *filter(table.is_declared_label, table.kinds)}
     if (
@@ -135,7 +139,7 @@ def batches_of(table: Table, first: int, options: Mapping[str, Any]) -> Iterator
     cells = dict(zip(ordered, table.cells(ordered) if ordered else [], strict=True))
     vector = table.reading.variable[0] if is_vector else None
     kinds = table.kinds if table.names else {}
-    whole = RequestBatch(first, values, table.names, cells, vector, kinds)
+    whole = RequestBatch(first, values, table.names, cells, vector, kinds, origins.origin_of(table))
     step = max(1, BATCH_BYTES // max(1, values.shape[1] * values.itemsize))
     for start in range(0, len(values), step):
         yield whole.rows(start, start + step)

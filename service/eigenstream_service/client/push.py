@@ -26,6 +26,7 @@ from eigenstream.errors import EigenstreamError, Invalid, error_location
 from eigenstream.io.sources.blocks import Block, Source
 from eigenstream.io.sources.matrices import Matrix
 from eigenstream.io.sources.opener import Opener
+from eigenstream.io.sources.table_files import TableFiles
 from eigenstream.io.zipped import to_zip
 from eigenstream.linalg.sparse_rows import dense_tiles, is_sparse
 from eigenstream.options.parsing import option_fields, parse_options
@@ -89,9 +90,14 @@ class Push:
                 if isinstance(source, Matrix):
                     self._send_array(source, source.location if is_repeatable else None, progress)
                     continue
-                blocks = source.blocks(0, source.size, _BLOCK_BYTES)
+                assert isinstance(source, TableFiles)
+                deltas = {
+                    f.entry.location: f.entry.delta.table for f in source.files if f.entry.delta
+                }
+                blocks = _by_table(source.blocks(0, source.size, _BLOCK_BYTES), deltas)
                 for file, own in groupby(blocks, lambda block: block.file):
-                    key_for = partial(self._key, file if is_repeatable else None)
+                    is_table = file in deltas.values()
+                    key_for = partial(self._key, file if is_repeatable else None, is_table=is_table)
                     self._send_blocks(own, key_for, partial(_report, progress, source))
 
     def send_lines(self, tables: Iterable[Table]) -> None:
@@ -169,12 +175,16 @@ class Push:
     def _batches(self, block: Block) -> Iterator[RequestBatch]:
         return batches_of(block.table, block.first, vars(self._options))
 
-    def _key(self, location: str | None, batch: RequestBatch) -> str:
+    def _key(self, location: str | None, batch: RequestBatch, is_table: bool = False) -> str:
         """A file is known by its name, its first row and where it is sent. So it can be moved, or
-        mended from the row that was refused, and a new file under an old name is still new."""
+        mended from the row that was refused, and a new file under an old name is still new.
+        A Delta table is known without its first row, since that may be deleted."""
         if location is None:
             return secrets.token_hex(16)
-        placing, row = [self._query.get(option) for option in PLACING], batch.rows(0, 1)
+        placing, row = (
+            [self._query.get(option) for option in PLACING],
+            batch.rows(0, 0 if is_table else 1),
+        )
         facts = [self._salt, os.path.basename(location), placing, row.names, row.cells]
         digest = xxhash.xxh3_128_hexdigest(
             json.dumps(facts, default=str).encode() + row.values.astype("<f8").tobytes()
@@ -210,6 +220,16 @@ class Push:
             reply = response.json()
             self.tally.accepted += reply["accepted"]
             self.tally.dropped += reply["dropped"]
+
+
+def _by_table(blocks: Iterable[Block], deltas: Mapping[str, str]) -> Iterator[Block]:
+    """A Delta table's files count as one, since the same rows move between them."""
+    rows: Counter[str] = Counter()
+    for block in blocks:
+        if table := deltas.get(block.file or ""):
+            block = block._replace(file=table, first=rows[table])
+            rows[table] += len(block.table.values)
+        yield block
 
 
 def _dense(matrix: Matrix, start: int, stop: int) -> Iterator[Block]:

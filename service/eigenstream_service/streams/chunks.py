@@ -9,7 +9,7 @@ from typing import Any
 from eigenstream.data.findings import Findings, joined
 from eigenstream.data.preparation import Preparation
 from eigenstream.data.routing import UNSPLIT
-from eigenstream.data.schema import Schema, numbered, respell
+from eigenstream.data.schema import Schema, numbered, respell, with_only
 from eigenstream.data.tables import Table
 from eigenstream.errors import Invalid, listing
 from eigenstream.moments.moments import Moments, on_grid_of
@@ -72,7 +72,9 @@ async def reduce_rows(
 def _reduce(table: Table, preparation: Preparation, options: StreamSettings, part: str) -> Reduced:
     _, selection, split, present = preparation.prepare(table)
     # One chunk cannot tell whether a column is always empty, or holds labels.
-    if present is not None:
+    if present is not None and table.grid and len(table.grid.dims) > 1 and present.any():
+        selection = selection._replace(schema=with_only(selection.schema, present))  # such as land
+    elif present is not None:
         advice = "the first chunk has no value for it; send one, or leave it out with exclude"
         raise Invalid("missing_value", advice, 1, selection.schema.columns[present.argmin()])
     beside = (*table.left_out, *(table.row_labels.names if table.row_labels else ()))

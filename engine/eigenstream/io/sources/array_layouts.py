@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from eigenstream.data.grids import ArrayHeader, Coordinate, feature_dims_like, split_axes
+from eigenstream.data.grids import ArrayHeader, Axis, Box, Coordinate, feature_dims_like, split_axes
 from eigenstream.data.read_context import ReadContext
 from eigenstream.data.reading import Reading
+from eigenstream.data.row_labels import is_cf_time
 from eigenstream.data.transposition import is_transposed_again
 from eigenstream.errors import Invalid, quote
 from eigenstream.io.sources.matrices import ArrayLayout
@@ -36,10 +37,30 @@ def lay_out(
             variable=wanted,
             feature_dims=tuple(header.axes[position].name for position in features) or ("",),
             transpose=len(header.axes) == 2 and features == [0],
+            repeated=header.repeated,
         )
-        header = _labelled(header, features, labels) if labels else header
+        header = _labelled(header, features, labels) if labels or header.scalars else header
         layouts.append(ArrayLayout(header, features, context.max_columns, reading))
     return layouts
+
+
+def as_one_row(header: ArrayHeader, context: ReadContext) -> ArrayHeader | None:
+    """With a first axis of one step, named for its time, if the array is a single map."""
+    dims = context.options.feature_dims or feature_dims_like(header.axes, context.schema.grid) or ()
+    if len(header.axes) < 2 or not {axis.name for axis in header.axes} <= set(dims):
+        return None
+    times = (n for n, c in header.scalars.items() if is_cf_time(c) or n.lower() == "time")
+    return replace(header, axes=[Axis(next(times, "row"), 1), *header.axes])
+
+
+class OneRow:
+    """An array, with a first axis of one step."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.shape, self.dtype = array, (1, *array.shape), array.dtype
+
+    def __getitem__(self, box: Box) -> np.ndarray:
+        return np.asarray(self._array[box[1:]])[np.newaxis][box[0]]
 
 
 def feature_axes(
@@ -68,9 +89,10 @@ def feature_axes(
 def _labelled(header: ArrayHeader, features: list[int], labels: Mapping[str, Any]) -> ArrayHeader:
     axes = list(header.axes)
     first = axes[place := min(set(range(len(axes))).difference(features))]
+    given = {name: Coordinate(np.array(value, object)) for name, value in labels.items()}
     constant = {
-        name: Coordinate(np.broadcast_to(np.array(value, object), first.size))
-        for name, value in labels.items()
+        name: replace(coordinate, values=np.broadcast_to(coordinate.values, first.size))
+        for name, coordinate in (given | dict(header.scalars)).items()
     }
     axes[place] = replace(first, coordinates=constant | dict(first.coordinates))
     return replace(header, axes=axes)

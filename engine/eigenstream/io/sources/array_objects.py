@@ -11,7 +11,7 @@ from eigenstream.data.grids import ArrayHeader, plain_header
 from eigenstream.data.packing import Packing
 from eigenstream.data.read_context import ReadContext
 from eigenstream.data.xarrays import data_arrays, header_of, is_xarray, packing_of, unpacked
-from eigenstream.io.sources.array_layouts import lay_out
+from eigenstream.io.sources.array_layouts import as_one_row, lay_out
 from eigenstream.io.sources.frames import is_frame
 from eigenstream.io.sources.groups.anndata_objects import (
     chosen_arrays,
@@ -47,7 +47,10 @@ def matrix_of(source: Any, context: ReadContext) -> Matrix:
     found: list[tuple[Any, ArrayHeader]]
     packings: list[Packing | None] = []
     if is_xarray(source):
-        arrays, kind = data_arrays(source, context), "xarray"
+        arrays, kind = (
+            [_with_rows(array, context) for array in data_arrays(source, context)],
+            "xarray",
+        )
         found = [(unpacked(a) if a.chunks else a.variable, header_of(a)) for a in arrays]
         packings = [None if array.chunks else packing_of(array) for array in arrays]
     elif is_anndata(source):
@@ -60,6 +63,11 @@ def matrix_of(source: Any, context: ReadContext) -> Matrix:
     layouts = laying([header for _, header in found], kind, kind != "array")
     placed = zip(found, layouts, packings or [None] * len(found), strict=True)
     return as_one([_matrix(array, layout, packing) for (array, _), layout, packing in placed])
+
+
+def _with_rows(array: Any, context: ReadContext) -> Any:
+    header = as_one_row(header_of(array), context)
+    return array if header is None else array.expand_dims(header.axes[0].name)
 
 
 def _packing(array: Any) -> Packing | None:

@@ -40,6 +40,8 @@ def open_frame(frame: Any, context: ReadContext) -> Source | Table:
         return DaskFrame(frame, context)
     import pyarrow as pa
 
+    if checks.is_polars_dataframe(frame) or checks.is_polars_lazyframe(frame):
+        frame = frame.cast({sys.modules["polars"].Int128: float})  # Arrow has no such type
     if checks.is_into_dataframe(frame) or isinstance(frame, pa.RecordBatch):
         if not frame.shape[1]:
             return as_table([])

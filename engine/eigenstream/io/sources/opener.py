@@ -29,7 +29,7 @@ from eigenstream.io.sources.side_by_side import paired, parts_of
 from eigenstream.io.sources.table_files import TableFile, TableFiles
 from eigenstream.options import TableOptions
 from eigenstream.storage.listings import entries
-from eigenstream.storage.locations import Entry
+from eigenstream.storage.locations import Entry, is_pipe
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ class Opener:
             raise Invalid("unsupported_source", f"{quote(type(source).__name__)} is not {kinds}")
 
     def _at(self, location: str) -> Iterator[Source | Table]:
-        if os.path.exists(location) and not (os.path.isfile(location) or os.path.isdir(location)):
-            with open(location, "rb") as pipe:  # it cannot be read twice, or in pieces
+        if is_pipe(location):
+            with open(location, "rb") as pipe:
                 data = pipe.read()
             yield read_body(decompress(data, self.context), None, self.context)
             return
@@ -122,7 +122,12 @@ class Opener:
     def _array_at(self, entry: Entry, head: bytes, is_alone: bool) -> Iterator[Matrix]:
         name = None if is_alone else entry.location
         with error_location(0, name), ExitStack() as own:
-            matrix = matrix_at(entry, head, self.context, self.keeper or own)
+            try:
+                matrix = matrix_at(entry, head, self.context, self.keeper or own)
+            except Invalid as error:
+                if error.code == "variable_not_found" and name and self.context.wanted_variables:
+                    error.message += ", or give a glob that leaves this file out"
+                raise
             for each in (matrix, *parts_of(matrix)):
                 each.file, each.location = name, entry.location
             yield matrix

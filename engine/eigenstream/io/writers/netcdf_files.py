@@ -32,7 +32,7 @@ def copy_to_netcdf(folder: Path, target: Path) -> None:
             for dim, size in zip(dims, array.shape, strict=True):
                 if dim not in file.dimensions:
                     file.createDimension(dim, size)
-            dtype = array.dtype if kind in "iuf" else np.dtype("i1") if kind == "b" else str
+            dtype: Any = array.dtype.name if kind in "iuf" else "int8" if kind == "b" else str
             is_result = kind == "f" and name not in dims
             variable = file.createVariable(
                 name, dtype, dims, fill_value=np.nan if is_result else False

@@ -182,8 +182,12 @@ def _check_follows(axes: Sequence[Axis], first: Sequence[Axis]) -> None:
 
 def _with_own_type(values: np.ndarray) -> np.ndarray:
     """Categories and partitions come as objects, even if they are numbers."""
-    kind = _label_kind(values.tolist()) if values.dtype.kind == "O" else object
-    return values if kind is object else values.astype(kind)
+    if values.dtype.kind != "O":
+        return values
+    known = [cell for cell in values.tolist() if cell is not None]
+    if (kind := _label_kind(known)) is object:
+        return values
+    return values.astype(kind if len(known) == len(values) else np.float64)
 
 
 def _append_rows(outputs: _Outputs, tables: Iterator[ResultTable]) -> int:

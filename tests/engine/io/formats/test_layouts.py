@@ -37,6 +37,11 @@ def saved(tmp_path):
         ("a,b,remarks\n" + BODY.replace("\n", ",\n"), ("a", "b")),
         ("time,a,b\n1,1,1\n2,1,2\n3,4,4\n4,5,4\n", ("a", "b")),
         ("Date,Time (s),a,b\n46000,0,1,1\n46000,.5,1,2\n46001,1,4,4\n46002,2,5,4\n", ("a", "b")),
+        ("a,b\n" + BODY.replace("\n", ",\n"), ("a", "b")),
+        ("a,b\n0,1,1\n1,1,2\n2,4,4\n3,5,4\n", ("a", "b")),
+        (",,a,b\np,7,1,1\np,8,1,2\nq,7,4,4\nq,8,5,4\n", ("a", "b")),
+        ("k,v\np,[1. 1.]\nq,[1.  2. ]\nr,[4. 4.]\ns,[5. 4.]\n", ("x0", "x1")),
+        ("k,a,b\nTotal Energies,1,1\nMean Street,1,2\nr,4,4\nSummit,5,4\n", ("a", "b")),
         ('id,v\n1,"[1, 1]"\n2,"[1,2.0]"\n3,[4. 4.]\n4,"[5e0, 4]"\n', ("x0", "x1")),
     ],
 )
@@ -62,6 +67,11 @@ def test_a_layout_that_needs_no_option(saved, text, columns):
         ("a,b\n" + BODY + "\nc,d,e\n" + "7,8,9\n" * 9, "skip_rows=0 and max_rows=4"),
         ("k,a,b\n" + LABELLED + "\nk,c,d,e\n" + "t,7,8,9\n" * 9, "skip_rows=0 and max_rows=4"),
         ("k,a,b\n" + LABELLED + "Total,11,11\n", "max_rows=4"),
+        ("k,a,b\n" + LABELLED + "Total,11,11\nSource: the lab,,\n", "max_rows=4"),
+        ("k,a,b\n" + LABELLED + "Mean,2.75,2.75\nSD,2.06,1.5\n", "max_rows=4"),
+        ("k,a,b\n" + LABELLED + "Total général (n=4),11,11\n", "max_rows=4"),
+        (",Size,\nk,a,b\n" + LABELLED, "skip_rows=1"),
+        ("k,Size,Size,Mass\n,a,b,a\n" + LABELLED.replace("\n", ",0\n"), "header_rows=2"),
         ("4 2\n" + LABELLED.replace(",", " "), "skip_rows=1"),
     ],
 )
@@ -81,6 +91,42 @@ def test_years_above_whole_numbers_are_not_a_row(saved, rows):
     with pytest.raises(es.Invalid, match="header=true"):
         es.fit(path := saved("country,2018,2019,2020\n" + rows))
     assert es.fit(path, header=True).rows == rows.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("rows", "code", "row"),
+    [
+        ("x,1,2,1\ny,3,5,1\nA Total,4,7,2\nz,2,9,1\nw,5,1,1\nv,5,1,1\n", "summary_row", 3),
+        ("Total,6,16,3\nx,1,2,1\ny,3,5,1\nz,2,9,1\n", "summary_row", 1),
+        ("x,1,2,1\ny,3,5,1\nz,2,9,1\nw,5,1,1\nv,5,1,1\nAll,16,18,5\n", "summary_row", 6),
+        ("x,1,2,1\ny,3,5,1\nz,2,9,1\n\nn,2019,2020,2021\nv,5,1,1\n", "ambiguous_header", 4),
+    ],
+)
+def test_rows_that_are_no_data_are_refused_wherever_they_stand(saved, rows, code, row):
+    with pytest.raises(es.Invalid) as refusal:
+        es.fit(saved("k,a,b,c\n" + rows))
+    assert (refusal.value.code, refusal.value.row) == (code, row)
+
+
+def test_doses_above_measurements_are_asked_about(saved):
+    text = pd.DataFrame(correlated(9, 3).round(3) + 20).to_csv(header=["0.1", "1", "10"])
+    with pytest.raises(es.Invalid, match="header=true"):
+        es.fit(saved("drug" + text.replace("\n", "\ns")[:-1]))
+
+
+def test_remembered_decimal_commas_never_make_thousands_of_points(saved):
+    model = es.fit(saved("a;b\n1,5;2,5\n2,5;1\n4;3,5\n"), decimal="comma")
+    with pytest.raises(es.Invalid, match="decimal=point"):
+        model.project(saved("a;b\n1.512;2.250\n"))
+    close(model.denoise(saved("a;b\n1.512,5;2,25\n")), [[1512.5, 2.25]], 1e-10)
+
+
+@pytest.mark.parametrize("first", [[400, 402, 404, 406], [7157, 672, 1956, 5290]])
+def test_an_axis_or_an_id_beside_transposed_samples_names_them(saved, first):
+    decays = np.outer([1, 0.5, 0.25, 0.125], [1.1, 2.3, 3.2])
+    text = pd.DataFrame(decays, pd.Index(first, name="k"), list("pqr")).to_csv()
+    moments = es.accumulate(saved(text), transpose=True)
+    assert (moments.columns, moments.rows) == (tuple(map(str, first)), 3)
 
 
 def test_a_header_of_numbers_that_comes_again_is_not_a_row(saved):

@@ -90,6 +90,21 @@ def test_a_layer_that_a_model_needs_is_not_replaced_by_x():
         model.project(adata)
 
 
+def test_masks_counts_and_absent_genes_go_by_name(tmp_path):
+    path, adata = held(cells(), "h5ad", tmp_path), cells()
+    mask = pd.Series([True, False, True, *[False] * 4, True], GENES, "boolean")
+    model = es.fit(path, columns=mask, counts=adata.obs["n"][::-1])
+    assert model.columns == ("A", "A-1", "G")
+    assert 'told apart only by their order: "A"' in " ".join(model.notes)
+    assert_eigenvalues(
+        model.explained_variance, two_pass(COUNTS[:, mask.to_numpy(bool)], None, np.arange(90) % 4)
+    )
+    gapped = np.c_[COUNTS[:, [0, 2]], np.full(90, np.nan)]
+    close(
+        model.project(adata[:, :7], missing="estimate"), model.project(gapped, missing="estimate")
+    )
+
+
 def test_annotate_matches_genes_by_name():
     (adata := cells()).var_names_make_unique()
     chosen = pd.Series(np.arange(8) != 1, adata.var_names)

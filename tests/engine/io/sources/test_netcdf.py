@@ -219,6 +219,65 @@ def test_different_variables_are_never_stacked_as_rows(tmp_path):
         es.fit(xarray.merge([u, v]), variable="u", **CELLS).project(tmp_path / "v_0.nc")
 
 
+def test_a_file_for_each_time_and_level_gives_one_labelled_row(tmp_path):
+    maps = [field().assign_coords(plev=500).isel(time=step) for step in range(24)]
+    for step, one in enumerate(maps):
+        one.to_netcdf(tmp_path / f"{step}.nc") if step % 2 else one.to_zarr(
+            tmp_path / f"{step}.zarr", consolidated=False
+        )
+    for source in (maps, tmp_path):
+        model = es.fit(source, feature_dims="lat,lon", missing="drop")
+        assert_eigenvalues(model.explained_variance, two_pass(flat(field())))
+        assert set(model.schema.labels) == {"time", "plev"}
+        close(model.project(source), model.project(field()))
+
+
+def test_latitudes_that_are_repeated_for_each_time_place_the_grid(tmp_path):
+    cube = field().drop_vars(["lat", "lon"])
+    places = [(cube.dims, np.broadcast_to(a, cube.shape)) for a in (np.c_[LATITUDES], [0, 5, 6, 9])]
+    (cube := cube.assign_coords(XLAT=places[0], XLONG=places[1])).to_netcdf(tmp_path / "a.nc")
+    model = es.fit(tmp_path / "a.nc", column_weights="coslat", **CELLS)
+    close(model.eigenvalues, es.fit(field(), column_weights="coslat", **CELLS).eigenvalues)
+    close(model.project(cube[:, ::-1]), model.project(cube))
+    with pytest.raises(es.Invalid, match="not found"):
+        model.project(cube.assign_coords(XLONG=cube["XLONG"] + 70))
+
+
+def test_other_units_are_refused_and_other_spellings_are_not():
+    model = es.fit(field(), **CELLS)
+    close(model.project(field().assign_attrs(units="Kelvin")), model.project(field()))
+    with pytest.raises(es.Invalid, match='"degC", and earlier rows had "K"'):
+        es.fit([field(), field().assign_attrs(units="degC")], **CELLS)
+
+
+def test_a_valid_range_does_not_outlive_arithmetic(tmp_path):
+    field().assign_attrs(valid_range=[150.0, 400]).to_netcdf(tmp_path / "a.nc")
+    cube = xarray.load_dataarray(tmp_path / "a.nc")
+    anomalies = (cube - cube.mean("time")).assign_attrs(cube.attrs)
+    assert_exact(es.accumulate(anomalies, **CELLS).covariance(), two_pass(flat(cube)))
+
+
+def test_weights_and_masks_go_by_coordinates_in_a_file_too(tmp_path):
+    (both := xarray.merge([field("u"), field("v", 1)])).to_netcdf(path := tmp_path / "a.nc")
+    counts = both["time"].copy(data=np.arange(24) % 5)
+    north = (both["u"][0] * 0 + both["lat"] > 20)[::-1].T
+    moments = es.accumulate(path, variable="u", counts=counts[::-1], columns=north, **CELLS)
+    assert_exact(moments.covariance(), two_pass(flat(both["u"][:, 1:]), None, counts.values))
+    for weights in (
+        {"u": 1, "v": 9},
+        xarray.ones_like(both.isel(time=0)) * xarray.Dataset({"u": 1, "v": 9}),
+    ):
+        model = es.fit(path, variable="u,v", column_weights=weights, **CELLS)
+        close(model.column_weights, np.repeat([1, 9], 11))
+
+
+def test_stations_are_known_by_their_names_and_places():
+    places = {"name": ("station", list("pqr")), "lat": ("station", LATITUDES)}
+    rain = xarray.DataArray(correlated(9, 3), places, ("time", "station"))
+    for weights in (rain["lat"][::-1], dict(zip("rqp", LATITUDES[::-1], strict=True))):
+        close(es.fit(rain, column_weights=weights).column_weights, LATITUDES)
+
+
 def test_an_hdf5_array(tmp_path):
     rows = correlated(500, 3)
     with h5py.File(path := tmp_path / "a.h5", "w") as file:

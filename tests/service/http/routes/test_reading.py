@@ -15,6 +15,7 @@ import pytest
 import scipy.sparse
 import xarray
 from click.testing import CliRunner
+from deltalake import DeltaTable, write_deltalake
 
 import eigenstream as es
 from eigenstream_service import Client
@@ -137,7 +138,52 @@ def test_push_reads_a_layout_here_and_sends_plain_rows(server, stream, folder):
     (folder / "a.csv").write_text("7,7\n" + FRAME.T.to_csv())
     push(server, stream, folder / "a.csv", "--skip-rows=1", "--transpose")
     assert_exact(stream.moments().covariance(), two_pass(ROWS))
+    stream.fit()
+    close(stream.scores((folder / "a.csv").read_bytes()), stream.scores(ROWS))
     refused(stream.put(transpose=True), 422, "invalid_option")
+
+
+@pytest.mark.real_server
+@pytest.mark.parametrize("way", ["client", "push"])
+def test_a_stream_remembers_what_was_read_before_it_was_sent(server, stream, folder, way):
+    degrees = {n: (("y", "x"), correlated(2, 3, seed) * 9) for seed, n in enumerate(("lat", "lon"))}
+    cube = xarray.DataArray(ROWS.reshape(30, 2, 3).copy(), degrees, ("time", "y", "x"), "v")
+    cube[:, 0, 0] = np.nan
+    grid = {"feature_dims": "y,x", "missing": "drop"}
+    with Client(server.url) as client:
+        for name, pieces, reading, analysis in (
+            ("cells", [cells()], {"variable": "layers/other"}, {}),
+            ("maps", [cube[:9], cube[9:, :, ::-1]], grid, {"column_weights": "coslat"}),
+        ):
+            own = server.stream(f"{stream.name}-{name}")
+            for number, piece in enumerate(pieces):
+                path = folder / f"{name}{number}"
+                piece.to_netcdf(path) if name == "maps" else piece.write_h5ad(path)
+                if way == "push":
+                    push(
+                        server,
+                        own,
+                        path,
+                        *(f"--{n.replace('_', '-')}={v}" for n, v in reading.items()),
+                    )
+                else:
+                    client.add(own.name, piece, **reading)
+            own.fit(**analysis)
+            expected = es.fit(pieces, **reading, **analysis).project(piece)
+            close(client.project(own.name, piece), expected, 1e-10)
+            close(own.scores(path.read_bytes()), expected, 1e-10)
+
+
+@pytest.mark.real_server
+def test_a_delta_table_is_never_pushed_twice(server, stream, folder):
+    write_deltalake(folder, FRAME[:40])
+    push(server, stream, folder)
+    write_deltalake(folder, FRAME[40:], mode="append")
+    push(server, stream, folder)
+    DeltaTable(folder).optimize.compact()
+    with pytest.raises(AssertionError, match="differ from those that were pushed"):
+        push(server, stream, folder)
+    assert stream.describe()["rows"] == 60
 
 
 def test_scores_as_one_vector_column(stream):

@@ -15,6 +15,7 @@ from eigenstream.data.tables import Cells, ResultTable, Table, check_width
 from eigenstream.data.vectors import with_vectors
 from eigenstream.errors import EigenstreamError, Unreadable
 from eigenstream.io.formats.arrow.buffers import copy_as_floats, float_matrix, is_number
+from eigenstream.io.formats.arrow.origins import KEY, with_origin
 from eigenstream.io.formats.arrow.sizes import declared_size, spelled_out_size
 from eigenstream.io.formats.arrow.vector_columns import is_vector, vector_matrix
 from eigenstream.options import Names
@@ -44,7 +45,11 @@ def read(data: bytes, context: ReadContext) -> Table:
         is_file = data.startswith(FILE_MAGIC)
         context.check_decoded_size(declared_size(data, is_file))
         reader = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(pa.py_buffer(data))
-        return to_table(reader.read_all(), context)
+        table, origin = (
+            to_table(reader.read_all(), context),
+            (reader.schema.metadata or {}).get(KEY),
+        )
+        return with_origin(table, origin) if origin else table
 
 
 def stream(file: IO[bytes], context: ReadContext, block_bytes: int) -> Iterator[Table]:
@@ -117,13 +122,18 @@ def _said_by_pandas(schema: Any) -> dict[str, str]:
 def _indexes_and_categories(text: bytes) -> dict[str, str]:
     try:
         said = json.loads(text)
-        columns = [column for column in said["columns"] if column["pandas_type"] == "categorical"]
+        columns = [column for column in said["columns"] if _is_category(column)]
         categories = {
             str(column.get("field_name", column["name"])): "category" for column in columns
         }
         return categories | {name: "index" for name in said["index_columns"] if type(name) is str}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ValueError("its pandas metadata is damaged") from None
+
+
+def _is_category(column: dict[str, Any]) -> bool:
+    """A period is stored as a number."""
+    return column["pandas_type"] == "categorical" or str(column.get("numpy_type"))[:6] == "period"
 
 
 def _names(stored: Names, kinds: dict[int, str]) -> Names | None:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -29,11 +29,11 @@ from eigenstream.io.formats.csv.cells import (
     starts_comment,
 )
 from eigenstream.io.formats.csv.layout import CsvLayout, find_layout
+from eigenstream.io.formats.csv.stray_rows import refuse_further_headers, refuse_summaries
 from eigenstream.io.formats.text import decode
 
 _EMPTY_ROW = re.compile(r"\n[ \t,;|]+(?=[\r\n]|\Z)")
-_SUMMARIES: dict[str, Any] = dict.fromkeys(("total", "totals", "grand total", "sum"), np.sum)
-_SUMMARIES |= dict.fromkeys(("mean", "average"), np.mean)
+
 _GAPS = "|".join(sorted(MISSING_TEXT)).replace(".", r"\.").replace("?", r"\?")
 
 
@@ -88,9 +88,9 @@ def read_rows(body: str, layout: CsvLayout, *, whole: bool = True, last: bool = 
         raise _explain(body, layout)
 
     values, has_words = _numbers(fields, layout)
-    last_words = [fields[i][-1].as_py() for i, words in enumerate(has_words) if words]
-    _refuse_totals(values, last_words if last else [], whole)
-    _refuse_repeated_header(values, layout)
+    if layout.names or any(has_words):
+        refuse_summaries(values, list(compress(fields, has_words)), whole, last)
+        refuse_further_headers(values, layout)
     kept = range(layout.width - _trailing_blanks(layout, values, as_text))
 
     def read_cells(indices: Sequence[int]) -> list[Cells]:
@@ -216,39 +216,6 @@ def _convert(field: Any, layout: CsvLayout, out: np.ndarray) -> bool:
     return not as_mask(pc.or_(are_numbers, are_gaps)).all()
 
 
-def _refuse_totals(values: np.ndarray, last_words: list[str], whole: bool) -> None:
-    """A spreadsheet's row of totals would be the data's largest outlier."""
-    for word in last_words:
-        if (summarize := _SUMMARIES.get(word.strip(" :").lower())) and values.shape[1] > 2:
-            with np.errstate(all="ignore"):
-                summary = summarize(values[:, :-1], axis=1)
-                matches = np.isclose(summary, values[:, -1], rtol=1e-3)
-                if not whole and summarize is np.sum:
-                    matches = np.abs(values[:, -1]) >= np.abs(summary)
-            if 2 * matches.sum() >= max(1, np.isfinite(values[:, -1]).sum()):
-                message = f"{quote(word)} sums up the rows above and is not data; remove it"
-                raise _as_footer(Invalid("summary_row", message, values.shape[1]))
-
-
-def _refuse_repeated_header(values: np.ndarray, layout: CsvLayout) -> None:
-    """Where files were joined end to end, a header of numbers would pass for a row."""
-    numbers = [name.replace(layout.decimal, ".") for name in layout.names or ()]
-    if len(numbers) < 3 or not (is_number(numbers[-1]) and is_number(numbers[-2])):
-        return
-    places = [place for place, name in enumerate(numbers) if is_number(name)]
-    header = np.array([float(numbers[place]) for place in places])
-    if header[0] == 0:  # pandas' 0,1,2 may well be counts too
-        return
-    for row in np.flatnonzero(values[places[-1]] == header[-1]).tolist():
-        if (values[places, row] == header).all():
-            raise _as_footer(Invalid("ambiguous_header", "this repeats the header", row + 1))
-
-
-def _as_footer(error: Invalid) -> Invalid:
-    error.may_end_table = True
-    return error
-
-
 def _trailing_blanks(layout: CsvLayout, values: np.ndarray, as_text: Callable[[], Any]) -> int:
     """How many last fields have no name and no cell: the lines end in separators."""
     for count, index in enumerate(range(layout.width - 1, 0, -1)):
@@ -266,5 +233,6 @@ def _explain(body: str, layout: CsvLayout) -> Exception:
             error = ragged(number, len(line.cells), layout.width)
             error.message += f", in {quote(line)}"
             is_last = next(rows, None) is None
-            return _as_footer(error) if is_last or not has_values(line.cells) else error
+            error.may_end_table = is_last or not has_values(line.cells)
+            return error
     return Unreadable("unreadable_csv", "a line is longer than 16 MB, or holds only separators")

@@ -3,26 +3,30 @@
 from itertools import pairwise
 
 from eigenstream.data.read_context import ReadContext
-from eigenstream.data.schema import numbered
+from eigenstream.data.schema import numbered, repeated_in
 from eigenstream.errors import Invalid, quote
 from eigenstream.io.formats.csv.cells import Line, has_values, is_numeric, is_value
 
 _LONGEST_HEADER = 30
-_YEARS = range(1700, 2200)
+YEARS = range(1700, 2200)
 
 Cells = list[str]
 
 
-def with_row_names_header(sample: list[Line], text: str, separator: str, width: int) -> list[Line]:
-    """R's write.table gives row names no name, so its header is one short."""
+def with_whole_header(sample: list[Line], text: str, separator: str, width: int) -> list[Line]:
+    """R and pandas may give row names no name, so that the header is one short. So is one that
+    lacks the separator which ends each row."""
     header, *below = sample
     if not below or len(header.cells) != width - 1 or header.is_comment:
         return sample
     quoted = text[header.start] == '"' == text[below[0].start]
     if not quoted and (width < 3 or has_values(header.cells)):
         return sample
-    firsts = [line.cells[0] for line in below]
-    counted = separator != "," and firsts == list(numbered("", len(firsts), 1))
+    if not any(line.cells[-1] for line in below):
+        return [header._replace(cells=[*header.cells, ""]), *below]
+    firsts = tuple(line.cells[0] for line in below)
+    counted = firsts in (numbered("", len(firsts)), numbered("", len(firsts), 1))
+    counted &= separator != "," or len(firsts) > 2
     if has_values(below[0].cells) and (quoted or counted or not has_values(firsts)):
         return [header._replace(cells=["", *header.cells]), *below]
     return sample
@@ -64,6 +68,8 @@ def check_first_rows(table: list[Line], has_header: bool, context: ReadContext) 
     if (last := _last_line_of_words(rows, _spellings(context))) is not None:
         end = below[last].number
         option = f"header_rows={end + 1 - first}" if has_header else f"skip_rows={end + 1}"
+        if has_header and repeated_in(table[0].cells) and not repeated_in(below[last].cells):
+            option = f"skip_rows={end}"  # a line of groups stands above the names
         message = f"line {end + 1}, {quote(below[last])}, holds words where the numbers should be"
         advice = f"if the data starts below it, say {option}; if they mean missing, missing_values"
         raise Invalid("ambiguous_header", f"{message}; {advice}")
@@ -117,7 +123,15 @@ def _could_be_names(
     striking = len(places) >= 8 or (len(places) >= 3 and even and min(numbers) >= 100)
     if striking and not _is_monotonic(_numbers(rows[0], places)):
         return True
+    if is_first_sight and len(rows) >= 5 and all(_is_rounder(first, rows, i) for i in places):
+        return True
     return is_first_sight and (striking or len(rows) >= 5) and _is_apart(first, rows, places)
+
+
+def _is_rounder(line: Cells, rows: list[Cells], place: int) -> bool:
+    """Whether it has one digit, as a dose does, where most of its column have several."""
+    digits = [len(row[place].strip("-+0.,").replace(".", "")) for row in (line, *rows)]
+    return digits[0] <= 1 and sorted(digits[1:])[len(rows) // 4] >= 3
 
 
 def _is_an_axis(line: Cells, rows: list[Cells], places: list[int]) -> bool:
@@ -146,7 +160,7 @@ def _are_years(numbers: list[float], least: int = 2) -> bool:
     steps = {b - a for a, b in pairwise(numbers)}
     is_even = len(steps) == 1 and abs(min(steps)) in (1, 2, 5, 10)
     return (
-        len(numbers) >= least and is_even and all(n % 1 == 0 and int(n) in _YEARS for n in numbers)
+        len(numbers) >= least and is_even and all(n % 1 == 0 and int(n) in YEARS for n in numbers)
     )
 
 

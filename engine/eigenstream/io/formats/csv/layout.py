@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from eigenstream.data.read_context import ReadContext
 from eigenstream.data.reading import Reading
+from eigenstream.data.schema import repeated_in
 from eigenstream.data.tables import check_width
 from eigenstream.errors import Invalid, Unreadable, quote
 from eigenstream.io.formats.csv.cells import (
@@ -14,9 +15,10 @@ from eigenstream.io.formats.csv.cells import (
     has_values,
     is_numeric,
     is_plain_value,
+    is_value,
     is_vector,
 )
-from eigenstream.io.formats.csv.headers import check_first_rows, is_header, with_row_names_header
+from eigenstream.io.formats.csv.headers import check_first_rows, is_header, with_whole_header
 from eigenstream.io.formats.csv.separators import find_separator, sample_of, usual_width
 from eigenstream.io.formats.csv.titles import preamble_length, refuse_second_table
 from eigenstream.options import ApplyOptions, Names
@@ -58,11 +60,14 @@ def find_layout(text: str, context: ReadContext, format_name: str = "csv") -> Cs
     keeps_empty_rows = isinstance(options, ApplyOptions) and options.missing != "error"
     names, start = None, first.start
     if head:
-        names = (first.cells[0].removeprefix("#").strip(), *first.cells[1:])
+        names = _names(head)
         start = head[-1].end if keeps_empty_rows else below[0].start if below else len(text)
         if null_row := _NULL_ROW.search(text, head[-1].end, start):
             start = null_row.start()
     decimal = options.decimal or (remembered.decimal if remembered.separator == separator else None)
+    if decimal == "comma" and not options.decimal and _has_only_points(rows):
+        message = "the model's rows had decimal commas, and these have only points"
+        raise Invalid("not_a_number", f"{message}; say decimal=point or decimal=comma")
     mark = {"point": ".", "comma": ","}.get(decimal or "") or _decimal_mark(rows, separator)
     reading = Reading(
         format_name,
@@ -94,7 +99,7 @@ def _table_in(
     if options.skip_rows is None and options.max_rows is None and header is not False:
         refuse_second_table(sample)
     if header is not False:
-        sample = with_row_names_header(sample, text, separator, width)
+        sample = with_whole_header(sample, text, separator, width)
     if options.skip_rows is None:
         above = [line for line in sample if line.number < remembered.skip_rows]
         if len(above) < len(sample) and all(len(line.cells) != width for line in above):
@@ -110,6 +115,25 @@ def _table_in(
         header = is_header(fitting, context)
     check_first_rows(fitting, header, context)
     return sample, int(header), width
+
+
+def _names(head: list[Line]) -> Names:
+    """Where the first line names groups of columns, the lines below it complete their names."""
+    first = [head[0].cells[0].removeprefix("#").strip(), *head[0].cells[1:]]
+    below = [line.cells for line in head[1:] if len(line.cells) == len(first)]
+    if below and repeated_in(first):
+        groups = [first[0]]
+        for name in first[1:]:
+            groups.append(name or groups[-1])
+        first = [" ".join(filter(None, parts)) for parts in zip(groups, *below, strict=True)]
+    # pandas leaves each level of an index without a name.
+    leading = next((place for place, name in enumerate(first) if name), 0)
+    return tuple(f"__index_level_{i}__" if 0 < i < leading else n for i, n in enumerate(first))
+
+
+def _has_only_points(rows: list[list[str]]) -> bool:
+    numbers = [cell for row in rows for cell in row if is_value(cell)]
+    return any("." in cell for cell in numbers) and not any("," in cell for cell in numbers)
 
 
 def _as_remembered(sample: list[Line], remembered: Reading) -> list[Line]:
@@ -140,6 +164,8 @@ def _misfit(sample: list[Line], width: int, separator: str) -> Invalid:
         message = f"{count} values where {width} were expected, in {quote(first)}; {advice}"
         return Invalid("ragged_rows", message, 1)
     message = f"the header has {count} names, but rows have {width} values"
+    if place == 1 and count == width - 1:
+        advice = "if the first values name the rows, give them a name in the header"
     if separator == "," and count < width <= 2 * count and _are_halves(sample[place:], width):
         advice = "if commas are decimal marks, say decimal=comma"
     return Invalid("ragged_rows", f"{message}; {advice}")

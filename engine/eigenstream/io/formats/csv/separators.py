@@ -5,7 +5,14 @@ from collections import Counter
 
 from eigenstream.data.read_context import ReadContext
 from eigenstream.data.tables import check_width
-from eigenstream.io.formats.csv.cells import Line, has_values, is_grouped, is_numeric, lines
+from eigenstream.io.formats.csv.cells import (
+    Line,
+    has_values,
+    is_grouped,
+    is_numeric,
+    is_vector,
+    lines,
+)
 from eigenstream.options import SEPARATORS
 
 _USUAL = "\t;,|"  # commas come late, since they may be decimal marks
@@ -56,10 +63,14 @@ def _merit(sample: list[Line]) -> tuple[bool, int]:
     """Whether there is a header of the usual width; and the most numbers on a line of it."""
     width = usual_width(sample)
     rows = [line.cells for line in sample if len(line.cells) == width]
-    numbers = (
-        sum(is_numeric(c) or bool(is_grouped(c)) for c in row) for row in rows[-8:] + rows[:8]
-    )
+    numbers = (sum(map(_count_numbers, row)) for row in rows[-8:] + rows[:8])
     return not has_values(rows[0]), max(numbers)
+
+
+def _count_numbers(cell: str) -> int:
+    if is_vector(cell):
+        return len(cell.replace(",", " ").split())
+    return is_numeric(cell) or bool(is_grouped(cell))
 
 
 def sample_of(text: str, separator: str, context: ReadContext) -> list[Line]:

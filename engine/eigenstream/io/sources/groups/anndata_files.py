@@ -1,14 +1,15 @@
 """AnnData's layout on disk, which is the same in Zarr and in HDF5."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from eigenstream.data.grids import ArrayHeader, Axis, Coordinate, as_text, plain_header
-from eigenstream.data.schema import made_distinct
+from eigenstream.data.schema import repeated_in
 from eigenstream.io.sources.groups.trees import Node, Tree, shape_of
+from eigenstream.options.plain_values import made_distinct
 
 #: Gives a frame's columns, which can be sliced, with its index under the frame's own name.
 Frame = Callable[[str], Mapping[str, Any]]
@@ -29,8 +30,10 @@ def header_of(tree: Tree, node: Node) -> ArrayHeader:
     return anndata_header(node.path, shape_of(node) or (), lambda path: _frame(tree, path))
 
 
-def anndata_header(variable: str, shape: tuple[int, ...], frame: Frame) -> ArrayHeader:
-    """Rows are labelled by all of `obs`, and columns named by the index of `var`."""
+def anndata_header(
+    variable: str, shape: tuple[int, ...], frame: Frame, names: Sequence[str] = ()
+) -> ArrayHeader:
+    """Rows are labelled by all of `obs`. Columns are named by `var`, or else by `names`."""
     header = replace(plain_header(shape), variable=variable)
     has_genes = variable in ("X", "raw/X") or variable.startswith("layers/")
     if len(shape) != 2 or not (has_genes or variable.startswith("obsm/")):
@@ -40,9 +43,10 @@ def anndata_header(variable: str, shape: tuple[int, ...], frame: Frame) -> Array
     if has_genes:
         genes = frame("raw/var" if variable == "raw/X" else "var").get("var")
         names = [] if genes is None else as_text(np.asarray(genes[:]))
+    if has_genes or names:
         named = {"var": Coordinate(np.array(made_distinct(names), object))}
         axes[1] = Axis("var", shape[1], named if len(names) == shape[1] else {})
-    return ArrayHeader(axes, variable)
+    return ArrayHeader(axes, variable, repeated=repeated_in(names))
 
 
 def _frame(tree: Tree, path: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenstream.data.frames import is_pandas_frame
 from eigenstream.data.grids import ArrayHeader
 from eigenstream.data.read_context import ReadContext
 from eigenstream.data.schema import choose_variable
@@ -33,6 +34,7 @@ def chosen_arrays(adata: Any, context: ReadContext) -> list[tuple[Any, ArrayHead
 
     def frame(path: str) -> Mapping[str, Any]:
         own = adata.raw.var if path == "raw/var" else getattr(adata, path)
+        own = own.to_memory() if hasattr(own, "to_memory") else own
         columns = {str(name): series.array for name, series in own.items()}
         return {path.rpartition("/")[2]: own.index.array} | columns
 
@@ -40,6 +42,7 @@ def chosen_arrays(adata: Any, context: ReadContext) -> list[tuple[Any, ArrayHead
     for name in context.chosen_variables(known.__contains__, known.copy, "X"):
         if (array := array_at(name)) is None:
             choose_variable(known[1:], name, "AnnData")
-        array = np.asarray(array) if hasattr(array, "iloc") else array
-        found.append((array, anndata_header(name, tuple(array.shape), frame)))
+        names = list(map(str, array.columns)) if is_pandas_frame(array) else []
+        array = np.asarray(array) if names else array
+        found.append((array, anndata_header(name, tuple(array.shape), frame, names)))
     return found

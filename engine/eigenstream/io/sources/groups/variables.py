@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from eigenstream.data.cf_variables import data_variables
 from eigenstream.data.grids import ArrayHeader, Axis, Coordinate, plain_header
 from eigenstream.data.packing import Unpacked
 from eigenstream.data.read_context import ReadContext
 from eigenstream.errors import Unreadable
+from eigenstream.io.sources.array_layouts import OneRow, as_one_row
 from eigenstream.io.sources.groups import anndata_files
 from eigenstream.io.sources.groups.trees import Node, Tree, shape_of, sparse_format
-from eigenstream.io.sources.matrices import ArrayLayout, Matrix
+from eigenstream.io.sources.matrices import ArrayLayout, Matrix, SlicedMatrix
 from eigenstream.io.sources.sparse_matrices import stored_sparse
 
 #: Gets the headers of the arrays, and whether they were chosen from a group.
@@ -26,8 +29,9 @@ def matrices_in(tree: Tree, context: ReadContext, lay_out: LayOut) -> list[Matri
     headers = [
         anndata_files.header_of(tree, node) if is_anndata else _header(tree, node) for node in nodes
     ]
+    headers = [as_one_row(header, context) or header for header in headers]
     layouts = lay_out(headers, tree.format, is_group)
-    return [_matrix(tree, *pair, context) for pair in zip(nodes, layouts, strict=True)]
+    return [_matrix(tree, *pair) for pair in zip(nodes, layouts, strict=True)]
 
 
 def _chosen(tree: Tree, root: Node, context: ReadContext, is_anndata: bool) -> list[Node]:
@@ -46,8 +50,10 @@ def _chosen(tree: Tree, root: Node, context: ReadContext, is_anndata: bool) -> l
     return [node for name in names if (node := tree.node(name.strip("/")))]
 
 
-def _matrix(tree: Tree, node: Node, layout: ArrayLayout, context: ReadContext) -> Matrix:
+def _matrix(tree: Tree, node: Node, layout: ArrayLayout) -> Matrix:
     if (kind := sparse_format(node)) is None:
+        if len(layout.order) > len(node.values.shape):
+            return SlicedMatrix(OneRow(tree.stored_values(node)), layout, tree.packing(node))
         return tree.matrix(node, layout)
     parts = [tree.child(node, name) for name in ("indptr", "indices", "data")]
     arrays = [tree.stored_values(part) for part in parts if part and part.values is not None]
@@ -66,7 +72,7 @@ def _header(tree: Tree, node: Node) -> ArrayHeader:
         # A NetCDF group may use the coordinates of the root.
         other = tree.node(f"{folder}/{name}".lstrip("/")) or tree.node(name)
         over = other.dims if other and other.path != node.path else None
-        if other and over and other.values.shape == tuple(map(sizes.get, over)):
+        if other and over is not None and other.values.shape == tuple(map(sizes.get, over)):
             is_real = other.values.dtype.kind in "iuf"
             values = Unpacked(other.values, tree.packing(other)) if is_real else other.values
             found[name] = over, Coordinate(values, other.attributes)
@@ -75,4 +81,9 @@ def _header(tree: Tree, node: Node) -> ArrayHeader:
         for dim, size in zip(dims, shape, strict=True)
     ]
     spanning = {name: pair for name, pair in found.items() if len(pair[0]) > 1}
-    return ArrayHeader(axes, variable, node.attributes, spanning)
+    scalars = {
+        name: replace(coordinate, values=np.asarray(coordinate.values[...]))
+        for name, (over, coordinate) in found.items()
+        if not over
+    }
+    return ArrayHeader(axes, variable, node.attributes, spanning, scalars=scalars)

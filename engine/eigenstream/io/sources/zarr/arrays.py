@@ -39,9 +39,10 @@ class CheckedArray:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_idle_readers": []}
 
-    def __getitem__(self, span: slice) -> np.ndarray:
+    def __getitem__(self, box: slice | Box) -> np.ndarray:
         with self.reader() as reader:
-            return np.require(self.read(reader, (span,))[0], requirements="O")
+            values, _ = self.read(reader, box if isinstance(box, tuple) else (box,))
+            return np.require(values, requirements="O")
 
     @contextmanager
     def reader(self) -> Iterator[ChunkReader]:

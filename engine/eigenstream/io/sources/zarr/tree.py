@@ -38,7 +38,8 @@ class ZarrTree(Tree):
             markers = np.atleast_1d(attributes.get("missing_value", [])).tolist()
             attributes["missing_value"] = [*markers, member.fill_value.item()]  # as xarray takes it
         dims = dims or getattr(member.metadata, "dimension_names", None)
-        is_named = dims and None not in dims and len(dims) == member.ndim
+        dims = dims or ()
+        is_named = None not in dims and len(dims) == member.ndim and (dims or path)
         return Node(path, attributes, member, tuple(dims) if is_named else None)
 
     def members(self, group: Node) -> list[str]:
