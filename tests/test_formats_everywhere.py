@@ -223,6 +223,13 @@ def test_a_small_body_that_stands_for_a_huge_one_is_refused_unallocated(stream, 
 POOLS = []  # a pool must outlive every buffer taken from it
 
 
+def test_a_parquet_page_longer_than_its_file_is_refused_before_arrow_makes_room_for_it():
+    data = parquet_bytes(pa.table({"a": [1.0, 2.0]}), compression="none", use_dictionary=False)
+    assert data[4:11] == b"\x15\x00\x15\x2c\x15\x2c\x2c"  # its kind, and both of its sizes
+    with pytest.raises(es.EigenstreamError, match="runs past the end"):
+        read(data[:9] + b"\xfe\xff\xff\xff\x07" + data[10:])
+
+
 def test_a_parquet_footer_that_contradicts_itself_does_not_abort_the_process(tmp_path):
     data = parquet_bytes(pa.table({"v": [[1.0, 2.0], [3.0, 4.0]]}), store_schema=False)
     # A required element has one definition level fewer than the footer's statistics count.

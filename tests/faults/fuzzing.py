@@ -13,15 +13,18 @@ from contextlib import suppress
 from pathlib import Path
 
 import atheris
+import msgspec
 import numcodecs
 import numpy as np
 import pyarrow as pa
 
 with atheris.instrument_imports(include=["eigenstream"]):
     from eigenstream.compute.inspecting import inspect_table
+    from eigenstream.data.grids import Auxiliary, Grid
     from eigenstream.data.read_context import ReadContext
     from eigenstream.errors import EigenstreamError
     from eigenstream.io import formats
+    from eigenstream.io.formats.arrow import origins
     from eigenstream.io.formats.json import records
     from eigenstream.io.sources.bodies import read_body
     from eigenstream.io.sources.zarr.codecs import decoder
@@ -33,6 +36,9 @@ from tests.writers import WRITERS, arrow_bytes, labelled, parquet_bytes
 FRAME = labelled(correlated(18, 2).round(1))
 TABLE = pa.Table.from_pandas(FRAME.assign(kind=FRAME["name"].astype("category")).set_index("name"))
 VECTORS = pa.table({"v": [[1.0, 2], None, [3, 5]], "k": pa.array(list("pqr"), pa.string_view())})
+GRID = Grid(("y", "x"), (1, 2), ((5.5,), ("p", "q")), (Auxiliary("lat", ("x",), (1, None)),), "v")
+ORIGIN = {"reading": {"variable": ["v"], "feature_dims": ["y", "x"], "skip_rows": 1}, "grid": GRID}
+PUSHED = pa.table(FRAME.to_dict("list"), metadata={origins.KEY: msgspec.json.encode(ORIGIN)})
 DELTAS = {"use_dictionary": False, "column_encoding": {"name": "DELTA_BYTE_ARRAY"}}
 TEXTS = [
     "Title\n\nk;1960;1961;1962\nunit;m;m;m\np;1,5;2;#DIV/0!\nq;3;4;5\nTotal;4,5;6;5\n",
@@ -59,7 +65,10 @@ PARSERS = {
             parquet_bytes(TABLE, data_page_version="2.0", store_schema=False, **DELTAS),
         ],
     ),
-    "arrow": (formats.ARROW, [arrow_bytes(TABLE), arrow_bytes(VECTORS, pa.ipc.new_file, "lz4")]),
+    "arrow": (
+        formats.ARROW,
+        [arrow_bytes(TABLE), arrow_bytes(VECTORS, pa.ipc.new_file, "lz4"), arrow_bytes(PUSHED)],
+    ),
     "npy": (formats.NPY, [npy(np.eye(2)), npy(np.ones((2, 2, 2), ">i2", "F"))]),
     "zarr": (
         None,

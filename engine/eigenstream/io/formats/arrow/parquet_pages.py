@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 _ROW_GROUPS, _COLUMNS, _COLUMN_METADATA = 4, 1, 3
 _VALUES, _CHUNK_SIZE, _DATA_OFFSET, _DICTIONARY_OFFSET = 5, 7, 9, 11
-_UNCOMPRESSED_SIZE, _COMPRESSED_SIZE = 2, 3
+_PAGE_VALUES, _UNCOMPRESSED_SIZE, _COMPRESSED_SIZE = 1, 2, 3
 #: The two versions of a data page's header, and the field of each that has its encoding.
 _ENCODINGS = {5: 2, 8: 4}
 _DELTA_LENGTHS, _DELTA_PREFIXES = 6, 7
@@ -41,11 +41,17 @@ def claims(data: bytes) -> Iterator[Claim]:
             if min(start, length, unwalked := unwalked - length) < 0:
                 raise ValueError("its columns overlap")
             reader, size, largest, encodings = _Thrift(data, start), 0, 0, set()
-            while chunk[_VALUES] and reader.at < start + length:
+            unread = chunk[_VALUES]
+            while unread > 0:  # as Arrow does, so that it meets no page that was not seen here
+                if reader.at >= start + length:
+                    raise ValueError("a column has fewer values than it claims")
                 header = reader.value(_STRUCT)
                 if min(header[_UNCOMPRESSED_SIZE], header[_COMPRESSED_SIZE]) < 0:
                     raise ValueError("a page has a negative size")
                 reader.at += header[_COMPRESSED_SIZE]
+                if reader.at > len(data):
+                    raise ValueError("a page runs past the end of the file")
+                unread -= sum(header[at][_PAGE_VALUES] for at in _ENCODINGS if header[at])
                 size += header[_UNCOMPRESSED_SIZE]
                 largest = max(largest, header[_UNCOMPRESSED_SIZE])
                 encodings |= {header[at][field] for at, field in _ENCODINGS.items() if header[at]}
