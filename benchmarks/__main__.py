@@ -17,6 +17,7 @@ SECTIONS = {
     "zarr": "zarr_fits",
     "wide": "wide_fits",
     "files": "file_jobs",
+    "readers": "readers",
     "http": "http_service",
     "live": "live_streams",
     "chores": "chores",

@@ -10,14 +10,14 @@ import zarr
 from pyarrow import csv, parquet
 
 import eigenstream as es
-from benchmarks import data, load, processes, report
+from benchmarks import data, load, report
+from benchmarks.processes import fastest
 from benchmarks.report import Run
 
 # columns of the CSV, columns of the Parquet files, and the array's rows, columns and components
 SHAPES = (50, 64, (4_000_000, 128, 16))
 NEIGHBOURS = (12, 200, (6_000_000, 80, 10))
 CSV_BYTES, PARQUET_BYTES, PARQUET_FILES = 10**9, 2 * 10**9, 16
-REPEATS = 3
 
 _FIT = """
 import json, sys, pandas
@@ -66,20 +66,11 @@ def _table(rows):
     return pa.table({f"c{index}": column for index, column in enumerate(rows.T)})
 
 
-def _fastest(*command, clear=None):
-    runs = []
-    for _ in range(REPEATS):
-        if clear:
-            shutil.rmtree(clear, ignore_errors=True)
-        runs.append(processes.measure(*command))
-    return min(runs)._replace(megabytes=max(run.megabytes for run in runs))
-
-
 def _fit(kind, path, rows, readers):
     truth = data.true_eigenvalues(rows)
-    ours = _fastest(load.EIGENSTREAM, "fit", path, "--json")
+    ours = fastest(load.EIGENSTREAM, "fit", path, "--json")
     peers = {
-        name: _fastest(sys.executable, "-c", _FIT.format(reader=reader), path)
+        name: fastest(sys.executable, "-c", _FIT.format(reader=reader), path)
         for name, reader in readers.items()
     }
     name = min(peers, key=peers.get)
@@ -87,7 +78,7 @@ def _fit(kind, path, rows, readers):
         data.error(json.loads(run.output)["explained_variance"], truth)
         for run in (ours, peers[name])
     ]
-    size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+    size = data.size_on_disk(path)
     work = f"Fit {kind}, {len(rows):,} × {rows.shape[1]}" + f", {size / 1e9:.1f} GB" * (size > 1e8)
     _print(work, ours, "pandas + `PCA`", peers[name], errors, 2)
 
@@ -98,13 +89,13 @@ def _project(folder, count, width, kept):
     fitted = es.fit(sample, n_components=kept)
     fitted.save(model)
     truth = (sample.astype(np.longdouble) - fitted.mean) @ fitted.components.T
-    ours = _fastest(load.EIGENSTREAM, "project", model, source, "-o", target, clear=target)
+    ours = fastest(load.EIGENSTREAM, "project", model, source, "-o", target, clear=target)
     errors = [data.error(zarr.open_array(target / "scores")[-10_000:], truth)]
     script = (sys.executable, "-c", _PROJECT, model, source, target)
-    peer = min(_fastest(*script, threads, clear=target) for threads in "01")
+    peer = min(fastest(*script, threads, clear=target) for threads in "01")
     errors.append(data.error(zarr.open_array(target)[-10_000:], truth))
     _print(f"Project Zarr to Zarr, {count:,} × {width}", ours, "Dask", peer, errors, 1.5)
-    reporting = _fastest(load.EIGENSTREAM, "report", model, source, "-o", folder / "large.html")
+    reporting = fastest(load.EIGENSTREAM, "report", model, source, "-o", folder / "large.html")
     report.result(
         f"Report on Zarr, {count:,} × {width}",
         "command",
@@ -118,7 +109,7 @@ def _small(folder):
     csv.write_csv(_table(rows := data.rows(150, 4)), path := folder / "small.csv")
     _fit("CSV", path, rows, {"C parser": _CSV_READERS["C parser"]})
     es.fit(path).save(model := folder / "small.zarr")
-    starting = "importing NumPy", _fastest(sys.executable, "-c", "import numpy").seconds
+    starting = "importing NumPy", fastest(sys.executable, "-c", "import numpy").seconds
     with load.serving(load.EIGENSTREAM, "serve", "--data-dir", folder / "data") as http:
         commands = {
             "Project": ("project", model, path),
@@ -126,9 +117,9 @@ def _small(folder):
             "Push": ("push", path, "--stream", "s", "--url", str(http.base_url), "--again"),
         }
         for name, arguments in commands.items():
-            ours = _fastest(load.EIGENSTREAM, *arguments)
+            ours = fastest(load.EIGENSTREAM, *arguments)
             peer = (
-                ("pandas + `PCA`", _run(_fastest(sys.executable, "-c", _SCORES, path)))
+                ("pandas + `PCA`", _run(fastest(sys.executable, "-c", _SCORES, path)))
                 if name == "Project"
                 else None
             )

@@ -4,17 +4,24 @@ import shutil
 import threading
 import time
 
+import anndata
+import scipy.sparse
+
 from benchmarks import data, load, processes, report
 
 # columns, dtype, rows in a chunk
 SHAPE = (100, "float32", 32_768)
 NEIGHBOUR = (90, "float64", 50_000)
 ARRAY_BYTES = 4 * 10**9
+# files, days in each, and the grid; cells, genes, and the share of counts that are not zero
+FIELDS = ((20, 100, (500, 1000)), (250_000, 20_000, 0.1))
+NEIGHBOUR_FIELDS = ((42, 365, (180, 360)), (3_600_000, 2000, 0.07))
 INGEST_SECONDS = 32
 
 
 def run(folder, neighbours):
     _fit_memory(folder, *(NEIGHBOUR if neighbours else SHAPE))
+    _field_memory(folder, *(NEIGHBOUR_FIELDS if neighbours else FIELDS))
     _database_size(folder)
 
 
@@ -30,6 +37,28 @@ def _fit_memory(folder, width, dtype, chunk_rows):
         growth = (f"{peaks[-1] / peaks[0] - 1:+.1%}", "500 MB, +20%") if rows == count else ("", "")
         title = f"{rows:,} × {width} {dtype}, chunks of {chunk_rows:,}"
         report.row(title, f"{peaks[-1]:.0f} MB", *growth)
+
+
+def _field_memory(folder, climate, cells):
+    report.heading("`eigenstream fit`, 10 components", "Source", "Size", "Time", "Peak", "Limit")
+    files, steps, grid = climate
+    data.write_netcdf(path := folder / "field", *climate)
+    _report_fit(f"{files} NetCDF files, {files * steps:,} × {grid[0]} × {grid[1]}", path)
+    shutil.rmtree(path)
+    count, width, density = cells
+    parts = [data.counts(count // 10, width, density, seed) for seed in range(10)]
+    matrix = scipy.sparse.csr_matrix(scipy.sparse.vstack(parts))
+    del parts
+    for layout in ("csr", "csc"):
+        anndata.AnnData(matrix := matrix.asformat(layout)).write_h5ad(path := folder / "cells.h5ad")
+        _report_fit(f"`.h5ad`, {layout.upper()}, {count:,} × {width:,} at {density:.0%}", path)
+        path.unlink()
+
+
+def _report_fit(title, path):
+    run = processes.measure(load.EIGENSTREAM, "fit", path, "--n-components", "10")
+    size = f"{data.size_on_disk(path) / 1e9:.1f} GB"
+    report.row(title, size, report.duration(run.seconds), f"{run.megabytes:,.0f} MB", "1,500 MB")
 
 
 def _database_size(folder):

@@ -1,10 +1,12 @@
 """The time and peak memory of a whole process."""
 
 import json
+import shutil
 import subprocess
 import sys
 from typing import NamedTuple
 
+REPEATS = 3
 # A small go-between, because a child's peak starts from that of the process that forked it.
 _MEASURE = """
 import json, resource, subprocess, sys, time
@@ -27,3 +29,12 @@ def measure(*command):
     return Measured(
         *json.loads(subprocess.check_output([sys.executable, "-c", _MEASURE, *command]))
     )
+
+
+def fastest(*command, clear=None):
+    runs = []
+    for _ in range(REPEATS):
+        if clear:
+            shutil.rmtree(clear, ignore_errors=True)
+        runs.append(measure(*command))
+    return min(runs)._replace(megabytes=max(run.megabytes for run in runs))

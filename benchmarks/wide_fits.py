@@ -57,28 +57,8 @@ def _climate(folder, count, width, chunks, kept):
     )
 
 
-def _counts(count, width, density, seed):
-    """Log counts of words or genes, from a hundred topics of uneven size."""
-    topics = np.random.default_rng(0)
-    popularity = topics.permutation((np.arange(width) + width / 100) ** -0.8)
-    usage = popularity * topics.lognormal(0, 0.9, (100, width))
-    shares = (shares := 1 / np.arange(5, 105)) / shares.sum()
-    random, blocks = np.random.default_rng(seed), []
-    for rates, size in zip(usage, random.multinomial(count, shares), strict=True):
-        draws = int(density * width)
-        while (1 - (1 - rates / rates.sum()) ** draws).mean() < density:
-            draws += 1 + draws // 200
-        columns = random.choice(width, size * draws, p=rates / rates.sum()).astype(np.int32)
-        cells = (np.ones(len(columns), "f4"), columns, np.arange(size + 1, dtype=np.int32) * draws)
-        blocks.append(scipy.sparse.csr_array(cells, (size, width)))
-        blocks[-1].sum_duplicates()
-    rows = scipy.sparse.vstack(blocks, format="csr")[random.permutation(count)]
-    rows.data = np.log1p(rows.data * random.uniform(0.7, 1.3, rows.nnz).astype("f4"))
-    return rows
-
-
 def _text(folder, count, width, density, kept):
-    rows = _counts(count, width, density, 1).astype(np.float64)
+    rows = data.counts(count, width, density, 1).astype(np.float64)
     scipy.sparse.save_npz(path := folder / "text.npz", rows, compressed=False)
     truth = None  # that of the first peer, which runs to machine precision
     _race(
@@ -93,7 +73,7 @@ def _text(folder, count, width, density, kept):
 def _cells(folder, count, width, density, kept):
     import anndata
 
-    rows, path = _counts(count, width, density, 2), folder / "cells.zarr"
+    rows, path = data.counts(count, width, density, 2), folder / "cells.zarr"
     with warnings.catch_warnings(action="ignore"):
         anndata.AnnData(scipy.sparse.csr_matrix(rows)).write_zarr(path)
     mean, products = rows.astype(float).mean(axis=0), np.zeros((width, width))

@@ -224,8 +224,9 @@ POOLS = []  # a pool must outlive every buffer taken from it
 
 
 def test_a_parquet_page_longer_than_its_file_is_refused_before_arrow_makes_room_for_it():
-    data = parquet_bytes(pa.table({"a": [1.0, 2.0]}), compression="none", use_dictionary=False)
-    assert data[4:11] == b"\x15\x00\x15\x2c\x15\x2c\x2c"  # its kind, and both of its sizes
+    plain = {"compression": "none", "use_dictionary": False, "data_page_version": "2.0"}
+    data = parquet_bytes(pa.table({"a": [1.0, 2.0]}), **plain)
+    assert data[4:10] == b"\x15\x06\x15\x24\x15\x24"  # its kind, and both of its sizes
     with pytest.raises(es.EigenstreamError, match="runs past the end"):
         read(data[:9] + b"\xfe\xff\xff\xff\x07" + data[10:])
 
