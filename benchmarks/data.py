@@ -4,6 +4,9 @@ import numpy as np
 import scipy.sparse
 import zarr
 
+#: How the command reads what `write_netcdf` writes.
+GRID = ("--feature-dims", "lat,lon")
+
 
 def rows(count, width, dtype="float64", seed=0):
     """Gaussian columns with falling spread, a shared factor and an offset."""

@@ -43,7 +43,9 @@ def _field_memory(folder, climate, cells):
     report.heading("`eigenstream fit`, 10 components", "Source", "Size", "Time", "Peak", "Limit")
     files, steps, grid = climate
     data.write_netcdf(path := folder / "field", *climate)
-    _report_fit(f"{files} NetCDF files, {files * steps:,} × {grid[0]} × {grid[1]}", path)
+    _report_fit(
+        f"{files} NetCDF files, {files * steps:,} × {grid[0]} × {grid[1]}", path, *data.GRID
+    )
     shutil.rmtree(path)
     count, width, density = cells
     parts = [data.counts(count // 10, width, density, seed) for seed in range(10)]
@@ -55,8 +57,8 @@ def _field_memory(folder, climate, cells):
         path.unlink()
 
 
-def _report_fit(title, path):
-    run = processes.measure(load.EIGENSTREAM, "fit", path, "--n-components", "10")
+def _report_fit(title, path, *options):
+    run = processes.measure(load.EIGENSTREAM, "fit", path, "--n-components", "10", *options)
     size = f"{data.size_on_disk(path) / 1e9:.1f} GB"
     report.row(title, size, report.duration(run.seconds), f"{run.megabytes:,.0f} MB", "1,500 MB")
 

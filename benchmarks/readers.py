@@ -103,7 +103,13 @@ def _tables(folder, rows):
 def _netcdf(path, *shape):
     data.write_netcdf(path, *shape)
     values = xarray.open_mfdataset(f"{path}/*.nc")["t"].values
-    _race(f"{shape[0]} NetCDF files", path, values.reshape(len(values), -1), {"xarray": _FIELD})
+    _race(
+        f"{shape[0]} NetCDF files",
+        path,
+        values.reshape(len(values), -1),
+        {"xarray": _FIELD},
+        *data.GRID,
+    )
 
 
 def _h5ad(path, counts):
@@ -115,7 +121,7 @@ def _work(name, rows):
     return f"Fit {name}, {len(rows):,} × {rows.shape[1]:,}"
 
 
-def _race(name, path, rows, readers):
+def _race(name, path, rows, readers, *options):
     truth = data.true_eigenvalues(rows)
 
     def timed(*command):
@@ -123,7 +129,7 @@ def _race(name, path, rows, readers):
         found = json.loads(run.output)["explained_variance"]
         return Run(run.seconds, data.error(found, truth), run.megabytes)
 
-    ours = timed(load.EIGENSTREAM, "fit", path, "--json", "--n-components", str(KEPT))
+    ours = timed(load.EIGENSTREAM, "fit", path, "--json", "--n-components", str(KEPT), *options)
     peers = {
         f"{library} + `PCA`": timed(
             sys.executable,

@@ -89,6 +89,14 @@ def test_a_model_with_its_columns_variances_opens_whole(name):
     close(model.project(F4)[:, 0] * np.sqrt(F4_EIGENVALUES[0]), F4_SCORES, 1e-6)
 
 
+def test_moments_with_their_reading_and_findings_open_whole(tmp_path):
+    model = es.load(ROOT / "tests/stored/moments-v3.zarr.zip").decompose()
+    close(model.mean, [8 / 3, 10 / 3])
+    assert any('"b"' in note for note in model.notes)  # where the row that was left out had its gap
+    (path := tmp_path / "new.csv").write_text("Title\n\na;b\n1;2\n3;NIL\n")
+    assert np.isnan(model.project(path, missing="drop")).all(axis=1).tolist() == [False, True]
+
+
 def test_a_file_holds_only_the_options_that_are_not_defaults(tmp_path):
     es.fit(F4, whiten=True, center=True).save(tmp_path / "model.zarr")
     header = zarr.open_group(tmp_path / "model.zarr").attrs["eigenstream"]
