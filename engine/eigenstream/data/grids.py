@@ -1,10 +1,11 @@
 """Arrays of any number of dimensions, seen as rows × columns."""
 
 import math
+import pickle
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
@@ -95,9 +96,9 @@ class Grid:
                 first = tuple(slice(None) if dim in dims else 0 for dim in over)
                 own = Coordinate(np.asarray(coordinate.values[first]), coordinate.attributes)
                 found[name] = tuple(dim for dim in over if dim in dims), own
-        values = {name: _plain_values(coordinate) for name, (_, coordinate) in found.items()}
+        values = {name: _plain_values(c, name not in dims) for name, (_, c) in found.items()}
         auxiliary = tuple(
-            Auxiliary(name, over, tuple(None if v != v else v for v in values[name]))
+            Auxiliary(name, over, values[name])
             for name, (over, _) in found.items()
             if name not in dims
         )
@@ -154,21 +155,9 @@ class Grid:
 
     def names(self) -> Names | None:
         """Columns are named by their coordinates, and among several variables by their own too."""
-        if self.parts:
-            return tuple(
-                f"{part.variable} {name}".rstrip()
-                for part in self.parts
-                for name in part.names() or (f"x{cell}" for cell in range(part.size))
-            )
-        if any(values is None or len(set(values)) < len(values) for values in self.coords):
+        if not self.parts and None in self.coords:
             return None
-        coords = [values or () for values in self.coords]
-        if len(coords) == 1:
-            return tuple(map(str, coords[0]))
-        steps = [
-            [f"{dim}={v}" for v in values] for dim, values in zip(self.dims, coords, strict=True)
-        ]
-        return tuple(map(" ".join, product(*steps)))
+        return _names(self, pickle.dumps([part.coords for part in self.parts or [self]]))
 
     def coordinates(self) -> dict[str, tuple[Names, np.ndarray]]:
         """Each one's dimensions and values."""
@@ -194,9 +183,44 @@ class Grid:
         return np.broadcast_to(ordered.reshape(shape), self.shape).ravel()
 
 
-def _plain_values(coordinate: Coordinate) -> tuple[Any, ...]:
+# A folder's files mostly have one grid, whose names and coordinates can take far more time and
+# room than a file's rows. The caches below let them share those.
+
+
+@lru_cache(maxsize=8)
+def _names(grid: Grid, _spelling: bytes) -> Names | None:
+    """The spelling tells apart coordinates that are equal, such as 1 and 1.0."""
+    if grid.parts:
+        return tuple(
+            f"{part.variable} {name}".rstrip()
+            for part in grid.parts
+            for name in part.names() or (f"x{cell}" for cell in range(part.size))
+        )
+    coords = [values or () for values in grid.coords]
+    if any(len(set(values)) < len(values) for values in coords):
+        return None
+    if len(coords) == 1:
+        return tuple(map(str, coords[0]))
+    steps = [[f"{dim}={v}" for v in values] for dim, values in zip(grid.dims, coords, strict=True)]
+    return tuple(map(" ".join, product(*steps)))
+
+
+def _plain_values(coordinate: Coordinate, nan_is_none: bool) -> tuple[Any, ...]:
     values = np.asarray(coordinate.values[:]).ravel()
-    return tuple(values.tolist() if values.dtype.kind in "iuf" else as_text(values))
+    if values.dtype.kind in "iuf":
+        return _numbers(values.tobytes(), values.dtype, nan_is_none)
+    return _texts(tuple(as_text(values)))
+
+
+@lru_cache(maxsize=16)
+def _numbers(data: bytes, dtype: np.dtype, nan_is_none: bool) -> tuple[Any, ...]:
+    values = np.frombuffer(data, dtype).tolist()
+    return tuple((None if v != v else v for v in values) if nan_is_none else values)
+
+
+@lru_cache(maxsize=16)
+def _texts(values: Names) -> Names:
+    return values
 
 
 def plain_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:

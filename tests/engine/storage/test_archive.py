@@ -90,7 +90,7 @@ def test_a_model_with_its_columns_variances_opens_whole(name):
 
 
 def test_moments_with_their_reading_and_findings_open_whole(tmp_path):
-    model = es.load(ROOT / "tests/stored/moments-v3.zarr.zip").decompose()
+    model = es.decompose(es.load(ROOT / "tests/stored/moments-v3.zarr.zip"))
     close(model.mean, [8 / 3, 10 / 3])
     assert any('"b"' in note for note in model.notes)  # where the row that was left out had its gap
     (path := tmp_path / "new.csv").write_text("Title\n\na;b\n1;2\n3;NIL\n")

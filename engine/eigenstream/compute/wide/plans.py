@@ -23,6 +23,8 @@ from eigenstream.options import FitOptions
 
 _SPARSE_BLOCK = 16
 _BOX_BYTES = 2**24
+#: A box is read from each array in turn, and a smaller read is not worth opening a file for.
+_READ_BYTES = 2**22
 _FEWEST_TASKS, _MOST_TASKS = 8, 512
 _TASK_BYTES = 2**28
 
@@ -53,7 +55,8 @@ def _plan_gram(tiles: Tiles, budget: int) -> tuple[list[Box], int]:
     copies = 1.4 * (1 + (len(tiles.matrices) > 1) + 2 * tiles.has_gaps)
     column_bytes = count * tiles.cell_bytes
     most = max(1, int(room / copies) // column_bytes)
-    return tiles.column_boxes(max(1, _BOX_BYTES // column_bytes), most), threads
+    least = max(_BOX_BYTES, _READ_BYTES * len(tiles.matrices)) // column_bytes
+    return tiles.column_boxes(max(1, least), most), threads
 
 
 def _most_components(width: int, options: FitOptions, memory: int | None) -> int:

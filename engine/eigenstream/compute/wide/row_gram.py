@@ -90,9 +90,8 @@ class _Columns:
         step = max(_TILE_COLUMNS, _TILE_NUMBERS // count)
         room = np.empty(count * step)
         for box in boxes:
-            stacked = [tiles.read(span, box) for span in tiles.whole_spans()]
-            check = partial(_check, tiles, box, stacked)
-            values = stacked[0] if len(stacked) == 1 else np.concatenate(stacked)
+            values = tiles.all_rows(box)
+            check = partial(_check, tiles, box, values)
             if tiles.mass is not None and count < len(values):
                 check()  # a row of no weight is checked too
                 values = values[tiles.mass > 0]
@@ -100,7 +99,7 @@ class _Columns:
             for start in range(0, len(columns), step):
                 tile = values[:, start : start + step]
                 yield columns[start : start + step], tile, buffer_like(room, tile), check
-            del stacked, values, check, tile  # before the next box is read
+            del values, check, tile  # before the next box is read
 
 
 def fit_by_row_gram(
@@ -147,7 +146,8 @@ def _orthonormal(axes: np.ndarray) -> np.ndarray:
     return axes
 
 
-def _check(tiles: Tiles, box: Box, stacked: list[np.ndarray]) -> None:
-    for span, values in zip(tiles.whole_spans(), stacked, strict=True):
+def _check(tiles: Tiles, box: Box, values: np.ndarray) -> None:
+    names = tiles.names_in(box)
+    for span in tiles.whole_spans():
         with tiles.location(span):
-            check_values(values, tiles.names_in(box))
+            check_values(values[tiles.place_of(span)], names)

@@ -117,10 +117,12 @@ class Tiles:
 
     def raw(self, span: RowSpan, box: Box) -> np.ndarray:
         """The chosen columns of a box, with NaN for gaps."""
-        matrix, chosen = self.matrices[span.matrix], self._places_in(box) >= 0
+        matrix = self.matrices[span.matrix]
         with error_location(0, matrix.file):
             values = matrix.tile(span.start, span.stop, box)
-        values = values if chosen.all() else values[:, chosen]
+        if len(self.schema.columns) < len(self.places):
+            chosen = self._places_in(box) >= 0
+            values = values if chosen.all() else values[:, chosen]
         return with_gaps_marked(Table(values), self.preparation.options.missing_values).values
 
     def read(self, span: RowSpan, box: Box) -> np.ndarray:
@@ -130,6 +132,19 @@ class Tiles:
             return values
         means = self.preparation.means
         return filled(values, 0 if means is None else means[self.columns_in(box)])
+
+    def all_rows(self, box: Box) -> np.ndarray:
+        """Every array's rows of a box, one above another."""
+        spans = list(self.whole_spans())
+        first = self.read(spans[0], box)
+        if len(spans) == 1:
+            return first
+        whole = np.zeros((self.shape[0], first.shape[1]), first.dtype)
+        for span in spans:
+            values = first if span is spans[0] else self.read(span, box)
+            whole = whole.astype(np.result_type(whole, values), copy=False)
+            whole[self.place_of(span)] = values
+        return whole
 
     def location(self, span: RowSpan) -> error_location:
         return error_location(span.start, self.matrices[span.matrix].file)

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tracemalloc
 
 import h5py
 import netCDF4
@@ -57,6 +58,7 @@ def run(*words):
     [
         {"format": "NETCDF3_CLASSIC"},
         {"format": "NETCDF4", "encoding": {"sst": {"zlib": True, "chunksizes": (2, 3, 2)}}},
+        {"format": "NETCDF4", "encoding": {"sst": {"compression": "zstd"}}},  # h5py lacks it
     ],
 )
 def test_a_folder_of_files_is_one_field(tmp_path, options):
@@ -204,6 +206,31 @@ def test_several_variables_are_one_field_wherever_they_lie(tmp_path, memory):
         es.fit(dataset, missing="drop", **options).denoise(dataset), dataset
     )
     assert model.to_xarray()["w_components"].dims == ("component", "y", "lon")
+
+
+def test_a_file_for_each_day_takes_no_more_memory_than_one_file(tmp_path):
+    values = np.random.default_rng(0).normal(size=(40, 100, 200)).astype("f4")
+    coords = {"time": np.arange(40), "y": np.arange(100.0), "x": np.arange(200.0)}
+    array = xarray.DataArray(values, coords, name="v").assign_coords(lat=(("y", "x"), values[0]))
+    array.to_netcdf(tmp_path / "all.nc")
+    (tmp_path / "days").mkdir()
+    for day in range(40):
+        own = array[day : day + 1].astype("f8" if day % 2 else "f4").assign_attrs(day=day)
+        own.to_netcdf(tmp_path / f"days/{day:02}.nc")
+    peaks, rows = [], values.reshape(40, -1).astype(float)
+    for source in ("all.nc", "days"):
+        tracemalloc.start()
+        model = es.fit(tmp_path / source, feature_dims=["y", "x"], n_components=2)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        close(model.explained_variance, np.linalg.svdvals(rows - rows.mean(0))[:2] ** 2 / 39)
+    assert peaks[1] < 1.5 * peaks[0]
+
+
+def test_coordinates_that_are_equal_keep_their_own_spelling():
+    for x, name in (([1, 2], "1"), ([1.0, 2.0], "1.0"), ([1, 2], "1")):
+        array = xarray.DataArray(correlated(5, 2), {"x": x}, ("time", "x"))
+        assert es.fit(array).columns[0] == name
 
 
 def test_different_variables_are_never_stacked_as_rows(tmp_path):

@@ -32,6 +32,8 @@ from eigenstream.io.sources.matrices import ArrayLayout, Matrix
 LIBRARY_LOCK = threading.RLock()
 _LIBRARIES = {"hdf5": ("h5py", "HDF5"), "netcdf": ("netCDF4", "NetCDF")}
 _MOST_NODES = 100_000
+#: Deflate, shuffle and Fletcher-32, which every build of HDF5 has.
+_USUAL_FILTERS = {1, 2, 3}
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class HdfTree(Tree):
     ) -> None:
         self._nodes: dict[str, Node] = {}
         self._unwritten: set[str] = set()
+        #: Whole arrays that h5py can read in netCDF4's place. It opens files ten times as fast.
+        self._ordinary: dict[str, _Array] = {}
         self._context = context
         self.format = "netcdf" if is_classic else "hdf5"
         if not is_classic:
@@ -126,12 +130,12 @@ class HdfTree(Tree):
         if isinstance(member, h5py.Dataset) and member.shape is not None:
             if member.external or member.is_virtual:
                 raise _reaches_outside(path)
-            chunks = member.chunks
-            self._keep(
-                Node(path, attributes, _Array(file, path, member.shape, member.dtype, chunks))
-            )
+            array = _Array(file, path, member.shape, member.dtype, member.chunks)
+            self._keep(Node(path, attributes, array))
             if member.size and not _is_written(member):
                 self._unwritten.add(path)
+            elif member.size and member.dtype.kind in "iuf" and _filters(member) <= _USUAL_FILTERS:
+                self._ordinary[path] = array
         elif isinstance(member, h5py.Group) and member not in above:
             self._keep(Node(path, attributes))
             links = {name: member.get(name, getlink=True) for name in member}
@@ -149,7 +153,9 @@ class HdfTree(Tree):
             own, chunks = f"{path}/{name}".lstrip("/"), variable.chunking()
             dtype = np.dtype(object if variable.dtype is str else variable.dtype)
             chunks = tuple(chunks) if isinstance(chunks, list) else None
-            array = _Array(file, own, variable.shape, dtype, chunks)
+            array = self._ordinary.get(own)
+            if array is None or (array.shape, array.dtype) != (variable.shape, dtype):
+                array = _Array(file, own, variable.shape, dtype, chunks)
             self._keep(Node(own, vars(variable), array, variable.dimensions))
         for name, inner in group.groups.items():
             self._walk_netcdf(file, inner, f"{path}/{name}".lstrip("/"))
@@ -169,6 +175,11 @@ def _attribute(attributes: Any, key: str) -> Any:
     except (OSError, TypeError):  # a type that NumPy lacks
         return None
     return as_text(np.array([value]))[0] if isinstance(value, bytes) else value
+
+
+def _filters(dataset: Any) -> set[int]:
+    properties = dataset.id.get_create_plist()
+    return {properties.get_filter(place)[0] for place in range(properties.get_nfilters())}
 
 
 def _is_written(dataset: Any) -> bool:
