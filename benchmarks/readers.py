@@ -1,9 +1,12 @@
 """Each field's own files and lazy frames, against its own library and scikit-learn."""
 
 import bz2
+import gzip
 import json
 import lzma
 import sys
+import zipfile
+from functools import partial
 
 import anndata
 import deltalake
@@ -43,6 +46,7 @@ def run(folder, neighbours):
     _tables(folder, data.rows(*table))
     _netcdf(folder / "field", *field)
     _h5ad(folder / "cells.h5ad", data.counts(*cells, 0.07, 0))
+    _refusals(folder)
 
 
 def _frame(rows):
@@ -115,6 +119,31 @@ def _netcdf(path, *shape):
 def _h5ad(path, counts):
     anndata.AnnData(scipy.sparse.csr_matrix(counts)).write_h5ad(path)
     _race("`.h5ad`, CSR at 7%", path, counts.toarray(), {"anndata": "anndata.read_h5ad(path).X"})
+
+
+def _refusals(folder):
+    """Each body stands for 2 GB, and the limit is the default 256 MB."""
+    text = b"1,2\n" * 2_500_000
+    with (
+        zipfile.ZipFile(
+            path := folder / "rows.xlsx", "a", zipfile.ZIP_DEFLATED, compresslevel=1
+        ) as book,
+        book.open("xl/worksheets/sheet2.xml", "w") as sheet,
+    ):
+        for _ in range(200):
+            sheet.write(text)
+    bodies = {
+        "a workbook": path.read_bytes(),
+        "gzip": gzip.compress(text) * 200,
+        "bzip2": bz2.compress(text) * 200,
+        "xz": lzma.compress(text) * 200,
+        "zstd": pa.compress(text, "zstd", asbytes=True) * 200,
+    }
+    with load.serving(load.EIGENSTREAM, "serve", "--data-dir", folder / "data") as http:
+        for name, body in bodies.items():
+            seconds, reply = timing.best(partial(http.post, "/v1/streams/s/chunks", content=body))
+            assert reply.status_code == 413, reply.text
+            report.result(f"Refuse {name} that decodes to 2 GB", "HTTP", Run(seconds))
 
 
 def _work(name, rows):
