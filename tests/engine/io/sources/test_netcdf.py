@@ -58,7 +58,10 @@ def run(*words):
     [
         {"format": "NETCDF3_CLASSIC"},
         {"format": "NETCDF4", "encoding": {"sst": {"zlib": True, "chunksizes": (2, 3, 2)}}},
-        {"format": "NETCDF4", "encoding": {"sst": {"compression": "zstd"}}},  # h5py lacks it
+        pytest.param(
+            {"format": "NETCDF4", "encoding": {"sst": {"compression": "zstd"}}},  # h5py lacks it
+            marks=pytest.mark.skipif(not netCDF4.__has_zstandard_support__, reason="no zstd"),
+        ),
     ],
 )
 def test_a_folder_of_files_is_one_field(tmp_path, options):
