@@ -245,12 +245,17 @@ def _floats(numbers: list[Any]) -> np.ndarray:
         return np.array([math.inf if abs(x) > 1e308 else x for x in numbers], np.float64)
 
 
+def _kind_of(dtype: Any) -> str | None:
+    name = dtype.type.__name__ if isinstance(dtype, np.dtype) else str(dtype)  # NumPy's str is slow
+    return _FRAME_KINDS.get(name.lower().rstrip("_"))
+
+
 def _table_from_frame(frame: Any, context: ReadContext) -> Table:
     keys = list(frame.columns)
     if len(set(keys)) < len(keys):
         raise Invalid("duplicate_column", "the frame has two columns of one name; rename one")
     fields = {str(key): series for key, series in frame.items()}
-    kinds = {i: _FRAME_KINDS.get(str(s.dtype).lower()) for i, s in enumerate(fields.values())}
+    kinds = {i: _kind_of(s.dtype) for i, s in enumerate(fields.values())}
     is_named = keys != list(range(len(keys)))
     for level, name in enumerate(frame.index.names if is_named else ()):
         index = frame.index.get_level_values(level)
@@ -264,7 +269,8 @@ def _table_from_frame(frame: Any, context: ReadContext) -> Table:
         picked = (columns[index] for index in fields)
         return [(c.astype(str) if c.dtype.kind in "mM" else c).tolist() for c in picked]
 
-    lists = [i for i, column in enumerate(columns) if any(map(_is_vector, column[:100]))]
+    objects = (i for i, column in enumerate(columns) if column.dtype.kind == "O")
+    lists = [i for i in objects if any(map(_is_vector, columns[i][:100]))]
     if (vector := context.vector_field(names, lists)) is not None:
         cells, others = columns.pop(vector), names[:vector] + names[vector + 1 :]
         vectors = _table_from_vectors(lambda: cells, MAX_FIELDS)

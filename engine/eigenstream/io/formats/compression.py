@@ -17,13 +17,13 @@ _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)|(?P<bzip2>BZh[1-9](1AY&SY|\x17rE8P))|(?P<xz>\xfd7zXZ\0)"
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
 )
-_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+ZSTD_MODULE = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 #: Each format's module, and that module's own error.
 _MODULES = {
     "gzip": ("gzip", "BadGzipFile"),
     "bzip2": ("bz2", ""),
     "xz": ("lzma", "LZMAError"),
-    "zstd": (_ZSTD, "ZstdError"),
+    "zstd": (ZSTD_MODULE, "ZstdError"),
 }
 _STEP = 2**20
 _KEPT_UNMEASURED = 2**24

@@ -1,13 +1,17 @@
 """Data frames other than pandas' own. Dask's become its tasks, and the rest come through Arrow."""
 
+import os
 import sys
 from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain
+from types import GeneratorType
 from typing import Any
 
-from eigenstream.data.frames import as_table
+import numpy as np
+
+from eigenstream.data.frames import as_table, is_pandas_frame
 from eigenstream.data.read_context import ReadContext
 from eigenstream.data.tables import Table
 from eigenstream.data.xarrays import is_xarray
@@ -16,12 +20,17 @@ from eigenstream.io.sources.blocks import BLOCK_BYTES, Block, Source
 
 #: A partition's size is not known beforehand, so each counts for this many units.
 _PARTITION = 2**25
+_NO_FRAMES = (np.ndarray, str, os.PathLike, list, tuple, dict, chain, GeneratorType)
 
 
 def is_frame(data: Any) -> bool:
     """Of any library, eager or lazy."""
+    if isinstance(data, _NO_FRAMES):
+        return False  # narwhals is slow to import, and to say no
     from narwhals.dependencies import is_into_dataframe, is_into_lazyframe, is_into_series
 
+    if is_pandas_frame(data):
+        return True
     # A series and an xarray object have a stream too.
     has_stream = hasattr(type(data), "__arrow_c_stream__")
     has_stream = has_stream and not (is_into_series(data) or is_xarray(data))

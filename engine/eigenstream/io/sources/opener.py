@@ -80,7 +80,7 @@ class Opener:
             yield as_table(source)
         elif is_rows(source):
             yield oriented(as_table(source, context), context)
-        elif type(source) is not np.ndarray and is_frame(source):
+        elif is_frame(source):
             batch = open_frame(source, context)
             with ExitStack() as own:
                 if isinstance(batch, FrameStream):
@@ -169,7 +169,7 @@ def is_rows(source: Any) -> bool:
         return False
     if isinstance(source, Mapping):
         return True
-    if type(source) is not np.ndarray and is_frame(source):
+    if is_frame(source):
         return False
     return len(getattr(source, "shape", ())) == 1
 

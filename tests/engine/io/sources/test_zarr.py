@@ -1,3 +1,4 @@
+import base64
 import json
 import shutil
 import warnings
@@ -11,6 +12,7 @@ from zarr import codecs
 
 import eigenstream as es
 from tests.answers import assert_exact, correlated, two_pass
+from tests.writers import zstd
 
 ROWS = correlated(103, 7) * 10 + 100
 
@@ -114,6 +116,22 @@ def test_a_chunk_of_the_wrong_size_is_not_padded_with_the_one_before(tmp_path):
     (tmp_path / "c/1/0").write_bytes(numcodecs.Zstd().encode(correlated(19_000, 2)))
     with pytest.raises(es.EigenstreamError, match="c/1/0"):
         es.accumulate(tmp_path)
+
+
+def test_a_frame_of_no_stated_size_before_a_damaged_one_is_refused(tmp_path):
+    create(tmp_path, (20, 7), chunks=(20, 7))[:] = ROWS[:20]
+    unsized = zstd.ZstdCompressor()
+    frame = unsized.compress(ROWS[:20].tobytes()) + unsized.flush()
+    (tmp_path / "c/0/0").write_bytes(frame)
+    assert_exact(es.accumulate(tmp_path).covariance(), two_pass(ROWS[:20]))
+    endless = base64.b64decode(  # to numcodecs
+        "KLUv/RAAcQIArDgAAPA/AEAABADX/ztzAA4Gw+AAFkUAAAgAAQD88A6EASi1"
+        "L/2gAHECAKwAADgAAPA/AEAABADX/ztzAA4Gw+AAFkUAAAgAAQD88A6EKA=="
+    )
+    for damaged in (frame + frame[:-9], endless):
+        (tmp_path / "c/0/0").write_bytes(damaged)
+        with pytest.raises(es.EigenstreamError, match="c/0/0"):
+            es.accumulate(tmp_path)
 
 
 def test_the_pickle_codec_is_refused(tmp_path):

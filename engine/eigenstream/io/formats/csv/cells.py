@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from eigenstream.data.tables import MISSING_TEXT, looks_like_number
@@ -33,7 +34,7 @@ class Line(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        return starts_comment(",".join(self.cells))
+        return self.cells[0].startswith(("#", "`")) and starts_comment(",".join(self.cells))
 
 
 def starts_comment(line: str) -> bool:
@@ -68,7 +69,12 @@ def lines(text: str, separator: str, *, strict: bool = False) -> Iterator[Line]:
 
 
 def is_numeric(cell: str) -> bool:
-    return len(cell) < 1000 and is_number(cell.replace(",", ".")) is not None
+    return len(cell) < 1000 and _is_numeric(cell)
+
+
+@lru_cache(maxsize=4096)  # finding a layout asks about the same first lines many times
+def _is_numeric(cell: str) -> bool:
+    return is_number(cell.replace(",", ".")) is not None
 
 
 def is_plain_value(cell: str) -> bool:

@@ -100,6 +100,8 @@ def sample_of(text: str, separator: str, context: ReadContext) -> list[Line]:
 def usual_width(sample: list[Line]) -> int:
     """The commonest width among lines with values; on a tie, the earliest line's."""
     uncommented = [line for line in sample if not line.is_comment] or sample
+    if len(every := {len(line.cells) for line in uncommented}) == 1:
+        return every.pop()
     data = [line for line in uncommented if has_values(line.cells)] or uncommented[-1:]
     widths = Counter(len(line.cells) for line in data)
     for line in uncommented:

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any
 
 import numcodecs
 import numpy as np
+
+from eigenstream.io.formats.compression import ZSTD_MODULE
 
 #: Its result is valid until its next call.
 Decoder = Callable[[Any], np.ndarray]
@@ -44,7 +47,11 @@ def decoder(
         for codec in reversed(codecs):
             # Codecs do not check that they filled `out`, so it is given only when it must fit.
             fits = _declared_size(codec.codec_id, data) == len(out) and codec is codecs[0]
-            data = codec.decode(data, out if fits else None)
+            if codec.codec_id == "zstd" and not fits:
+                # With no `out`, numcodecs can loop for ever on damaged frames.
+                data = import_module(ZSTD_MODULE).decompress(data)
+            else:
+                data = codec.decode(data, out if fits else None)
         flat = _as_bytes(data).view(dtype)
         return flat.reshape(stored_shape).transpose(axes)
 
@@ -66,7 +73,8 @@ def _declared_size(codec: str, data: Any) -> int | None:
         if len(data) < max(16, int.from_bytes(head[12:16], "little")):
             raise ValueError("it is cut short")
         return int.from_bytes(head[4:8], "little")
-    if len(head) < 18 or head[4] < 0x80:  # a size under 64 KB, or none
+    if len(head) < 18 or head[4] < 0x40:  # a size under 256 bytes, or none
         return None
     start = 5 + (not head[4] & 0x20) + (0, 1, 2, 4)[head[4] & 3]
-    return int.from_bytes(head[start : start + (1 << (head[4] >> 6))], "little")
+    length = 1 << (head[4] >> 6)
+    return int.from_bytes(head[start : start + length], "little") + 256 * (length == 2)
