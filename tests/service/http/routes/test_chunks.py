@@ -43,7 +43,8 @@ BAD_CHUNKS = [
     (CSV.replace("\n", ""), {}, 400, "no_line_breaks", "--data-binary"),
     (np.ones((600_000, 2)), {}, 413, "body_too_large", "--max-body"),
     (np.ones((1, 3001)), {}, 413, "too_many_columns", "3,000"),
-    (b"PK\x03\x04", {}, 415, "unsupported_format", "workbook"),
+    (b"PK\x03\x04", {}, 400, "unreadable_workbook", "workbook"),
+    (b"\0\1\2\3", {}, 415, "unsupported_format", "neither text nor"),
     ("[[1,2]]", {"colums": "a"}, 422, "unknown_option", '"columns"'),
     ("[[1,2]]", {"header": "maybe"}, 422, "invalid_option", "header"),
 ]
