@@ -79,4 +79,4 @@ class ReadContext(NamedTuple):
         wanted = wanted or tuple(name for name in self.remembered.variable if name in lists)
         if len(wanted) > 1:
             raise Invalid("invalid_option", "variable may name only one column of a table")
-        return names.index(choose_variable(lists, next(iter(wanted), None), "table"))
+        return candidates[lists.index(choose_variable(lists, next(iter(wanted), None), "table"))]

@@ -261,3 +261,8 @@ def test_many_records_read_as_few_do(monkeypatch, odd):
     quickly = outcome()
     monkeypatch.setattr(records, "_FEWEST_RECORDS", 100)
     assert quickly == outcome()
+
+
+def test_a_vector_column_is_not_mistaken_for_another_of_its_name(tmp_path):
+    (path := tmp_path / "rows.csv").write_text('v,v\n7,"[1, 2]"\n9,"[3, 8]"\n')
+    assert es.accumulate(path).mean.tolist() == [2, 5]
