@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+import eigenstream as es
 from eigenstream import EigenstreamError
 from eigenstream.data.read_context import ReadContext
 from eigenstream.data.selection import select_to_accumulate
